@@ -1,0 +1,1 @@
+"""Models behind one interface. Only an adapter knows which model it has."""

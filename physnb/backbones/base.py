@@ -1,0 +1,191 @@
+"""What the rest of the package asks of a model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from physnb.disk import read_entry, write_entry
+from physnb.files import digest, digest_array
+
+
+def digest_network(network: Any) -> str:
+    """A fingerprint of a network as it is in memory, so that no edit or LoRA can hide behind a stale cache entry."""
+    weights = {
+        name: digest_array(weight.detach().reshape(-1).view(torch.uint8).cpu().numpy())
+        for name, weight in network.state_dict().items()
+    }
+    adapters = [
+        [name, layer.scaling, layer.active_adapters, layer.disable_adapters]
+        for name, layer in network.named_modules()
+        if hasattr(layer, "lora_A")
+    ]
+    config = {name: value for name, value in network.config.items() if not name.startswith("_")}
+    return digest([weights, adapters, config])
+
+
+class Backbone(ABC):
+    """Anything that `activations` can record: it sees clips of `frames` x `size` x `size`."""
+
+    source: str
+    blocks: Sequence[nn.Module]
+    width: int
+    frames: int
+    size: int
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """Everything about the model that decides its features."""
+
+    @abstractmethod
+    def batch_size(self) -> int:
+        """How many clips to run at once."""
+
+    def __repr__(self) -> str:
+        shape = f"{self.frames}x{self.size}x{self.size}"
+        return f"<{type(self).__name__}: {len(self.blocks)} blocks of width {self.width}, clips of {shape}>"
+
+
+class Encoder(Backbone):
+    """A backbone that sees the clean clip once, so it has the one level t = 1."""
+
+    @abstractmethod
+    def features(self, videos: np.ndarray) -> Tensor:
+        """fp32 [clip, block, channel], from uint8 [clip, frame, height, width, 3]."""
+
+
+class Generator(Backbone):
+    """A video diffusion model in flow coordinates: x = (1 - sigma) latents + sigma noise.
+
+    An adapter supplies the abstract methods; batching, checks and the cache of prompts are here.
+    """
+
+    transformer: Any
+    vae: Any
+    device: torch.device
+    dtype: torch.dtype
+    prompt: str
+    channels: int
+
+    @abstractmethod
+    def grid(self, steps: int) -> list[float]:
+        """The stock sampler's steps + 1 values of sigma, from noise down to 0."""
+
+    @abstractmethod
+    def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
+        """dx/dsigma in fp32, given `embed`'s rows for each clip or for all."""
+
+    @abstractmethod
+    def check_shape(self, frames: int, height: int, width: int) -> None:
+        """Raise ValueError if the model would drop frames or pixels of such a clip."""
+
+    @abstractmethod
+    def tokens(self, latents: Sequence[int] | None = None) -> int:
+        """The tokens in a clip whose latents have this shape, or in a clip of the default shape."""
+
+    @abstractmethod
+    def text_settings(self) -> dict[str, Any]:
+        """Everything but the prompt that decides an embedding."""
+
+    @abstractmethod
+    def _encode(self, pixels: Tensor) -> Tensor:
+        """Normalised latents, from [clip, 3, frame, height, width] in [-1, 1]."""
+
+    @abstractmethod
+    def _decode(self, latents: Tensor) -> Tensor:
+        """The inverse of `_encode`."""
+
+    @abstractmethod
+    def _embed(self, prompts: list[str]) -> list[Tensor]:
+        """Load the text encoder, embed each prompt as fp32 [row, channel] on the CPU, and let the encoder go."""
+
+    def settings(self) -> dict[str, Any]:
+        weights = {"transformer": digest_network(self.transformer), "vae": digest_network(self.vae)}
+        shape = {"frames": self.frames, "size": self.size}
+        return weights | shape | self.text_settings() | {"precision": str(self.dtype).removeprefix("torch.")}
+
+    def batch_size(self, latents: Sequence[int] | None = None) -> int:
+        """Enough hidden state to keep the device busy: on a CPU, more would only fall out of its caches."""
+        budget = 2**19 if self.device.type == "cpu" else 2**25
+        return int(np.clip(budget // (self.tokens(latents) * self.width), 1, 256))
+
+    def _by_batch(self, function: Callable[[Any], Tensor], clips: Any, pixels: int) -> Tensor:
+        if len(clips) == 0:
+            raise ValueError("There are no clips.")
+        size = max(1, 2**20 // pixels)
+        with torch.no_grad():
+            return torch.cat([function(clips[start : start + size]) for start in range(0, len(clips), size)])
+
+    def encode(self, videos: np.ndarray) -> Tensor:
+        """fp32 latents on the model's device, from uint8 [clip, frame, height, width, 3]."""
+        videos = np.asarray(videos)
+        if videos.dtype != np.uint8 or videos.ndim != 5 or videos.shape[-1] != 3:
+            found = f"{videos.dtype} {list(videos.shape)}"
+            raise ValueError(f"videos must be uint8 [clip, frame, height, width, 3], not {found}.")
+        self.check_shape(*videos.shape[1:4])
+
+        def encode(batch: np.ndarray) -> Tensor:
+            return self._encode(torch.from_numpy(batch.copy()).to(self.device).permute(0, 4, 1, 2, 3) / 127.5 - 1)
+
+        return self._by_batch(encode, videos, int(np.prod(videos.shape[1:4])))
+
+    def as_latents(self, latents: Tensor | np.ndarray) -> Tensor:
+        """fp32 on the model's device, checked to be [clip, channel, frame, height, width]."""
+        latents = torch.as_tensor(latents).to(self.device, torch.float32)
+        if latents.ndim != 5 or latents.shape[1] != self.channels or len(latents) == 0:
+            found = list(latents.shape)
+            raise ValueError(f"Latents must be [clip, {self.channels}, frame, height, width], not {found}.")
+        if not latents.isfinite().all():
+            raise ValueError("The latents hold values that are not finite.")
+        self.tokens(latents.shape)
+        return latents
+
+    def decode(self, latents: Tensor | np.ndarray) -> np.ndarray:
+        """uint8 [clip, frame, height, width, 3], from latents."""
+
+        def decode(batch: Tensor) -> Tensor:
+            return ((self._decode(batch) + 1) * 127.5).round().clamp(0, 255).to(torch.uint8).cpu()
+
+        pixels = self._by_batch(decode, self.as_latents(latents), self.frames * self.size**2)
+        return pixels.permute(0, 2, 3, 4, 1).contiguous().numpy()
+
+    def embed(self, prompt: str | Sequence[str]) -> Tensor:
+        """[prompt, row, channel], as the stock pipeline embeds. The text encoder is loaded only for a new prompt."""
+        prompts = [prompt] if isinstance(prompt, str) else list(prompt)
+        if not prompts or not all(isinstance(text, str) for text in prompts):
+            raise ValueError("A prompt must be a string, or a list of strings with one for each clip.")
+        settings = self.text_settings()
+        keys = {text: "prompts/" + digest([settings, text]) for text in prompts}
+        entries = {text: read_entry(key) for text, key in keys.items()}
+        if new := [text for text, entry in entries.items() if not entry]:
+            for text, rows in zip(new, self._embed(new), strict=True):
+                if not (rows.isfinite().all() and rows.any()):
+                    raise ValueError(f"The text encoder of {self.source} gave zeros or non-finite values.")
+                entries[text] = {"rows": rows.numpy()}
+                write_entry(keys[text], entries[text])
+        return torch.from_numpy(np.stack([entries[text]["rows"] for text in prompts])).to(self.device, self.dtype)
+
+    @property
+    def vae_latents(self) -> Encoder:
+        """The paper's baseline as a backbone of one block: this model's latents, averaged over time and space."""
+        return VaeLatents(self)
+
+
+class VaeLatents(Encoder):
+    def __init__(self, model: Generator) -> None:
+        self.model, self.source, self.frames, self.size = model, model.source, model.frames, model.size
+        self.blocks, self.width = [model.vae], model.channels
+
+    def settings(self) -> dict[str, Any]:
+        return {"vae": digest_network(self.model.vae), "frames": self.frames, "size": self.size}
+
+    def batch_size(self) -> int:
+        return self.model.batch_size()
+
+    def features(self, videos: np.ndarray) -> Tensor:
+        return self.model.encode(videos).flatten(2).mean(2)[:, None]

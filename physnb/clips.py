@@ -1,0 +1,125 @@
+"""A set of clips: a table of labels, and for each row something that yields pixels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from physnb.disk import remembered_digest
+from physnb.files import digest, digest_array
+from physnb.video import check_video, fit, frame_files, read_video, spread
+
+LABELS = ("plausible", "scene", "category")
+
+
+class Source(Protocol):
+    def read(self, frames: int | None, size: int | None) -> np.ndarray:
+        """uint8 [frame, height, width, 3]."""
+
+    def digest(self) -> str:
+        """A fingerprint of the content, whatever its name."""
+
+    def check(self) -> None:
+        """Raise ValueError or OSError if the clip plainly cannot be read."""
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    path: Path
+    start: float | None = None
+    end: float | None = None
+
+    def read(self, frames: int | None, size: int | None) -> np.ndarray:
+        return read_video(self.path, frames, size, self.start, self.end)
+
+    def digest(self) -> str:
+        files = frame_files(self.path) if self.path.is_dir() else [self.path]
+        return digest([[remembered_digest(file) for file in files], self.start, self.end])
+
+    def check(self) -> None:
+        check_video(self.path)
+
+
+@dataclass(frozen=True)
+class VideoArray:
+    video: np.ndarray
+
+    def read(self, frames: int | None, size: int | None) -> np.ndarray:
+        return np.stack([fit(self.video[index], size) for index in spread(len(self.video), frames)])
+
+    def digest(self) -> str:
+        return digest_array(self.video)
+
+    def check(self) -> None:
+        video = self.video
+        if video.dtype != np.uint8 or video.ndim != 4 or video.shape[-1] != 3 or video.size == 0:
+            raise ValueError(f"A video must be uint8 [frame, height, width, 3], not {video.dtype} {list(video.shape)}.")
+
+
+def raise_all(heading: str, problems: Sequence[str]) -> None:
+    """One error for a list of problems, if there are any."""
+    if problems:
+        more = [f"and {len(problems) - 20} more"] if len(problems) > 20 else []
+        raise ValueError("\n- ".join([heading, *problems[:20], *more]))
+
+
+class Clips:
+    """Clips with their labels. Index with a slice, a list of positions or a mask; nothing is decoded until read.
+
+    Attributes:
+        table: a row for each clip, with `path`, `plausible`, `scene`, `category` and whatever else is known.
+            A label that is not known is missing (NA).
+    """
+
+    def __init__(self, table: pd.DataFrame, sources: Sequence[Source]) -> None:
+        unknown: dict[str, Any] = {"plausible": None, "scene": None, "category": "all"}
+        self.table = table.assign(**{name: unknown[name] for name in LABELS if name not in table}).reset_index(
+            drop=True
+        )
+        self.sources = list(sources)
+
+    @classmethod
+    def from_arrays(cls, videos: Any, **columns: Any) -> Clips:
+        """Clips from uint8 [clip, frame, height, width, 3]. Keywords, such as `plausible=`, become columns."""
+        sources = [VideoArray(np.array(video)) for video in videos]
+        for source in sources:
+            source.check()
+        table = pd.DataFrame({"path": [f"array-{index}" for index in range(len(sources))]})
+        listed = {name: list(value) if isinstance(value, pd.Series) else value for name, value in columns.items()}
+        return cls(table.assign(**listed), sources)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, which: Any) -> Clips:
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        return Clips(self.table.iloc[rows], [self.sources[row] for row in rows])
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{name} {count}" for name, count in self.table.category.value_counts(sort=False).items())
+        return f"<{len(self)} clips: {counts}>"
+
+    def digests(self) -> list[str]:
+        return [source.digest() for source in self.sources]
+
+    def check(self) -> None:
+        """Open every clip, and name all that cannot be read."""
+        problems = []
+        for source in self.sources:
+            try:
+                source.check()
+            except (OSError, ValueError) as error:
+                problems.append(str(error))
+        raise_all("Some clips cannot be read:", problems)
+
+    def read(self, frames: int | None = None, size: int | None = None) -> np.ndarray:
+        """uint8 [clip, frame, height, width, 3]; `frames` and `size` are as for `read_video`."""
+        videos = [source.read(frames, size) for source in self.sources]
+        if len(shapes := {video.shape for video in videos}) > 1:
+            raise ValueError(f"The clips have {len(shapes)} different shapes; pass frames= and size= to give them one.")
+        return np.stack(videos)

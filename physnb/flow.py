@@ -1,0 +1,143 @@
+"""Run a model's sampler in either direction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from physnb.backbones.base import Generator
+from physnb.cpu import fast_linear
+from physnb.files import digest_array
+from physnb.hooks import Corrupt, check_edits, edited
+from physnb.integrators import Field, check_integrator, integrate
+
+Prompt = str | Sequence[str] | None
+MAX_STEPS = 10_000
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a callback gets after each step: the state of all clips, at grid position `t` and noise level `sigma`."""
+
+    t: float
+    sigma: float
+    x: Tensor
+
+
+def check_steps(steps: int) -> None:
+    if not isinstance(steps, Integral) or not 1 <= steps <= MAX_STEPS:
+        raise ValueError(f"steps must be a whole number from 1 to {MAX_STEPS}, not {steps!r}.")
+
+
+def grid_index(t: float, steps: int) -> int:
+    """The number of steps from pure noise to `t`, which must lie on the grid."""
+    if not (0 <= t <= 1 and abs(t * steps - round(t * steps)) < 1e-4):
+        raise ValueError(f"t = {t} is not on the grid of {steps} steps: use a multiple of 1/{steps} from 0 to 1.")
+    return round(t * steps)
+
+
+def field(model: Generator, text: Tensor, edits: Sequence[Corrupt] = (), names: Sequence[str] = ()) -> Field:
+    """The model's velocity as a function of (x, sigma), run in batches.
+
+    `text` is `model.embed` of one prompt, or of one for each clip. `names` seed each clip's noise in `edits`.
+    """
+    check_edits(model.blocks, edits)
+
+    @torch.no_grad()
+    def velocity(x: Tensor, sigma: float) -> Tensor:
+        size, parts = model.batch_size(x.shape), []
+        for start in range(0, len(x), size):
+            rows = slice(start, start + size)
+            with edited(model.blocks, edits, [f"{name} {sigma:.6f}" for name in names[rows]]), fast_linear():
+                parts.append(model.velocity(x[rows], sigma, text if len(text) == 1 else text[rows]))
+        return torch.cat(parts)
+
+    return velocity
+
+
+def _prompted(model: Generator, x: Tensor, prompt: Prompt, edits: Sequence[Corrupt]) -> Field:
+    if not (prompt is None or isinstance(prompt, str) or len(prompt) == len(x)):
+        raise ValueError(f"There are {len(prompt)} prompts for {len(x)} clips; give one string, or one for each.")
+    names = [digest_array(clip) for clip in x.cpu().numpy()] if edits else []
+    return field(model, model.embed(model.prompt if prompt is None else prompt), edits, names)
+
+
+def _points(steps: int, integrator: str, start: float, stop: float, direction: int) -> range:
+    check_steps(steps)
+    check_integrator(integrator)
+    points = range(grid_index(start, steps), grid_index(stop, steps) + direction, direction)
+    if not points:
+        raise ValueError(f"start={start}, stop={stop} runs the wrong way: t is 1 at the clean latents and 0 at noise.")
+    return points
+
+
+def _run(
+    velocity: Field,
+    x: Tensor,
+    grid: list[float],
+    points: range,
+    integrator: str,
+    callback: Callable[[Step], object] | None,
+) -> Tensor:
+    states = integrate(velocity, x, [grid[point] for point in points], integrator)
+    for point in tqdm(points[1:], unit="step", delay=2, leave=False):
+        x = next(states)
+        if callback is not None:
+            callback(Step(point / (len(grid) - 1), grid[point], x))
+    if not x.isfinite().all():
+        raise FloatingPointError("The sampler reached values that are not finite. Under fp16, try bf16 or fp32.")
+    return x
+
+
+def invert(
+    model: Generator,
+    latents: Tensor,
+    steps: int = 100,
+    integrator: str = "euler",
+    *,
+    start: float = 1.0,
+    stop: float = 0.0,
+    prompt: Prompt = None,
+    edits: Sequence[Corrupt] = (),
+    callback: Callable[[Step], object] | None = None,
+) -> Tensor:
+    """Recover the noise behind `latents`, by running the sampler backwards from t = `start` to t = `stop`."""
+    x, points = model.as_latents(latents), _points(steps, integrator, start, stop, -1)
+    return _run(_prompted(model, x, prompt, edits), x, model.grid(steps), points, integrator, callback)
+
+
+def generate(
+    model: Generator,
+    noise: Tensor,
+    steps: int = 100,
+    integrator: str = "euler",
+    *,
+    start: float = 0.0,
+    stop: float = 1.0,
+    prompt: Prompt = None,
+    negative: Prompt = None,
+    guidance: float = 1.0,
+    edits: Sequence[Corrupt] = (),
+    callback: Callable[[Step], object] | None = None,
+) -> Tensor:
+    """Sample latents from `noise`, from t = `start` to t = `stop`.
+
+    `prompt` and `negative` are one string, or one for each clip. At a `guidance` other than 1, the velocity is pushed
+    away from that of `negative` (by default the empty prompt), at twice the cost.
+    """
+    if negative is not None and guidance == 1:
+        raise ValueError("A negative prompt does nothing at guidance=1. Raise guidance, or leave the negative out.")
+    x, points = model.as_latents(noise), _points(steps, integrator, start, stop, 1)
+    velocity = wanted = _prompted(model, x, prompt, edits)
+    if guidance != 1:
+        unwanted = _prompted(model, x, "" if negative is None else negative, edits)
+
+        def velocity(x: Tensor, sigma: float) -> Tensor:
+            return torch.lerp(unwanted(x, sigma), wanted(x, sigma), guidance)
+
+    return _run(velocity, x, model.grid(steps), points, integrator, callback)

@@ -1,0 +1,69 @@
+"""Read and edit the blocks' outputs. Every hook lives inside a `with`, so none outlasts a call or an exception."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from physnb.files import digest
+
+
+@dataclass(frozen=True)
+class Corrupt:
+    """The paper's intervention: add alpha x (each token's std over channels) x noise to one block's output.
+
+    The noise is fresh at every noise level, and depends on the clip and the seed but not on the batch.
+    """
+
+    block: int
+    alpha: float = 0.5
+    seed: int = 0
+
+    def describe(self) -> list[Any]:
+        return ["Corrupt", int(self.block), float(self.alpha), int(self.seed)]
+
+    def apply(self, hidden: Tensor, calls: Sequence[str]) -> Tensor:
+        """`hidden` is [clip, token, channel]; `calls` names this call of the network for each clip."""
+        seeds = [int(digest([call, int(self.block), int(self.seed)])[:15], 16) for call in calls]
+        generators = [torch.Generator(hidden.device).manual_seed(seed) for seed in seeds]
+        noise = torch.stack([torch.randn(hidden.shape[1:], generator=one, device=hidden.device) for one in generators])
+        return (hidden + self.alpha * hidden.float().std(-1, keepdim=True) * noise).to(hidden.dtype)
+
+
+def check_edits(blocks: Sequence[nn.Module], edits: Sequence[Corrupt]) -> None:
+    for edit in edits:
+        if edit.block not in range(len(blocks)):
+            raise ValueError(f"{edit} names no block of this model, whose blocks are 0 to {len(blocks) - 1}.")
+
+
+@contextmanager
+def edited(blocks: Sequence[nn.Module], edits: Sequence[Corrupt], calls: Sequence[str]) -> Iterator[None]:
+    """Apply `edits`, ahead of any hook that reads."""
+
+    def hook(edit: Corrupt, _block: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
+        return edit.apply(output, calls)
+
+    with ExitStack() as hooks:
+        for edit in reversed(edits):
+            hooks.enter_context(blocks[edit.block].register_forward_hook(partial(hook, edit), prepend=True))
+        yield
+
+
+@contextmanager
+def pooled(blocks: Sequence[nn.Module]) -> Iterator[list[list[Tensor]]]:
+    """Collect, for each block, the mean over tokens of each of its calls: fp32 [clip, channel], on the device."""
+    means: list[list[Tensor]] = [[] for _ in blocks]
+
+    def hook(calls: list[Tensor], _block: nn.Module, _inputs: Any, output: Tensor) -> None:
+        calls.append(output.mean(1, dtype=torch.float32))
+
+    with ExitStack() as hooks:
+        for block, calls in zip(blocks, means, strict=True):
+            hooks.enter_context(block.register_forward_hook(partial(hook, calls)))
+        yield means

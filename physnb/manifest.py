@@ -1,0 +1,92 @@
+"""Clips from a CSV manifest or from a folder of videos."""
+
+from __future__ import annotations
+
+import csv
+import math
+from pathlib import Path
+
+import pandas as pd
+
+from physnb.clips import Clips, VideoFile, raise_all
+from physnb.video import natural
+
+VIDEO_SUFFIXES = set(".mp4 .m4v .mov .mkv .webm .gif .avi .mpg .mpeg .wmv .flv .ogv .mts .m2ts .3gp".split())
+_PLAUSIBLE = {
+    **dict.fromkeys(("1", "1.0", "true", "yes", "plausible"), True),
+    **dict.fromkeys(("0", "0.0", "false", "no", "implausible"), False),
+    "": None,
+}
+
+
+def read_one(video: Path) -> Clips:
+    return Clips(pd.DataFrame({"path": [video.name]}), [VideoFile(video.absolute())])
+
+
+def read_folder(folder: Path) -> Clips:
+    """Every video in a folder and below it, in natural order, unlabelled."""
+    found = (file.relative_to(folder) for file in folder.rglob("*") if file.suffix.lower() in VIDEO_SUFFIXES)
+    names = sorted((name for name in found if not any(part[0] == "." for part in name.parts)), key=natural)
+    if not names:
+        raise ValueError(f"{folder} holds no videos ({', '.join(sorted(VIDEO_SUFFIXES))}).")
+    table = pd.DataFrame({"path": [name.as_posix() for name in names]})
+    return Clips(table, [VideoFile(folder.absolute() / name) for name in names])
+
+
+def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The header, and the rows that are not blank with their numbers. The separator is the one that finds `path`."""
+    for separator in ",;\t":
+        try:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                cells = [[cell.strip() for cell in row] for row in csv.reader(file, delimiter=separator)]
+        except (UnicodeDecodeError, csv.Error) as error:
+            raise ValueError(f"{path} is not a CSV file in UTF-8 ({error}). Save it as 'CSV UTF-8'.") from error
+        rows = [(number, row) for number, row in enumerate(cells, 1) if any(row)]
+        if rows and "path" in (header := [name.lower() for name in rows[0][1]]):
+            return header, rows[1:]
+    raise ValueError(f"The first row of {path} must name its columns, one of them 'path'.")
+
+
+def _seconds(row: dict[str, str], column: str) -> float | None:
+    if not row.get(column):
+        return None
+    try:
+        seconds = float(row[column])
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"{column} is {row[column]!r}; write seconds, such as 1.5")
+    return seconds
+
+
+def _parse(row: dict[str, str], folder: Path) -> tuple[dict[str, object], VideoFile]:
+    if row.get("plausible", "").lower() not in _PLAUSIBLE:
+        raise ValueError(f"plausible is {row['plausible']!r}; write 1 or 0, true or false, yes or no")
+    if not row["path"]:
+        raise ValueError("path is empty")
+    source = VideoFile(folder / Path(row["path"]).expanduser(), _seconds(row, "start"), _seconds(row, "end"))
+    if not source.path.exists():
+        raise ValueError(f"{source.path} does not exist")
+    if source.end is not None and source.end <= (source.start or 0):
+        raise ValueError("end is not after start")
+    parsed = {"plausible": _PLAUSIBLE[row.get("plausible", "").lower()], "start": source.start, "end": source.end}
+    return {name: parsed.get(name, value or None) for name, value in row.items() if name}, source
+
+
+def read_manifest(path: Path) -> Clips:
+    """The clips that a CSV lists, with paths relative to it. All problems are reported together."""
+    header, rows = _rows(path)
+    problems = [f"the column {name!r} appears twice" for name in set(header) if name and header.count(name) > 1]
+    records, sources = [], []
+    for number, cells in rows:
+        try:
+            if any(cells[len(header) :]):
+                raise ValueError(f"it has {len(cells)} cells, but the header has {len(header)}")
+            record, source = _parse(dict(zip(header, cells + [""] * len(header), strict=False)), path.absolute().parent)
+        except (OSError, ValueError) as error:
+            problems.append(f"row {number}: {error}")
+        else:
+            records.append(record)
+            sources.append(source)
+    raise_all(f"{path} cannot be used:", problems if rows else ["it lists no clips"])
+    return Clips(pd.DataFrame(records), sources)

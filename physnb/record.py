@@ -1,0 +1,135 @@
+"""Record what each block holds along each clip's path back to noise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor
+from tqdm import tqdm
+
+from physnb.backbones.base import Backbone, Encoder, Generator
+from physnb.cache import METHOD, FeatureCache
+from physnb.clips import Clips, raise_all
+from physnb.files import digest
+from physnb.flow import check_steps, field, grid_index
+from physnb.hooks import Corrupt, check_edits, pooled
+from physnb.integrators import check_integrator, integrate
+from physnb.store import labelled
+
+
+def _along_path(
+    model: Generator,
+    grid: list[float],
+    points: list[int],
+    integrator: str,
+    prompt: str,
+    edits: Sequence[Corrupt],
+    videos: np.ndarray,
+    names: list[str],
+    stepped: Callable[[float], object],
+) -> Tensor:
+    """[clip, level, block, channel]. The path ends at the noisiest of `points`."""
+    velocity = field(model, model.embed(prompt), edits, names)
+    sigmas, levels = grid[min(points) :][::-1], {grid[point]: torch.empty(0) for point in points}
+
+    def recording(x: Tensor, sigma: float) -> Tensor:
+        with pooled(model.blocks if sigma in levels else []) as means:
+            u = velocity(x, sigma)
+        if sigma in levels:
+            levels[sigma] = torch.stack([torch.cat(calls) for calls in means], dim=1)
+        stepped(1 / len(sigmas))
+        return u
+
+    x = model.encode(videos)
+    for state in integrate(velocity, x, sigmas, integrator, on_path=recording):
+        x = state
+    recording(x, sigmas[-1])  # no step starts at the last level, so its features cost one more call
+    return torch.stack(list(levels.values()), dim=1)
+
+
+def _at_once(model: Encoder, videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
+    features = model.features(videos)[:, None]
+    stepped(1)
+    return features
+
+
+def _grid_points(t: float | Sequence[float] | None, steps: int) -> list[int]:
+    if t is None:
+        return sorted({round(steps * tenth / 10) for tenth in range(11)})
+    if not (points := sorted({grid_index(float(level), steps) for level in np.ravel(t)})):
+        raise ValueError("t names no level.")
+    return points
+
+
+def activations(
+    model: Backbone,
+    clips: Clips,
+    steps: int = 100,
+    integrator: str = "euler",
+    *,
+    t: float | Sequence[float] | None = None,
+    prompt: str | None = None,
+    edits: Sequence[Corrupt] = (),
+    cache: bool = True,
+    batch_size: int | None = None,
+) -> xr.DataArray:
+    """Invert each clip and return every block's mean over tokens, as fp32 [clip, t, block, channel].
+
+    Args:
+        t: positions on the grid, 1 clean and 0 noise; by default the nearest to 0, 0.1, ..., 1. They come back in
+            rising order. An encoder has the one level t = 1, and no use for `steps` or `integrator`.
+        prompt: one prompt for all clips, so that it cannot carry a label; by default the model's.
+        cache: whether to use the cache of features, which is written after every batch.
+    """
+    if not isinstance(clips, Clips) or len(clips) == 0:
+        raise ValueError("clips must be a Clips with at least one clip, from load_clips or Clips.from_arrays.")
+    if batch_size is not None and batch_size < 1:
+        raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
+    settings = model.settings() | {"method": METHOD}
+    if isinstance(model, Encoder):
+        if edits or prompt is not None or (t is not None and list(np.ravel(t)) != [1]):
+            raise ValueError("An encoder takes no prompt or edits, and has the one level t = 1.")
+        steps, points, sigmas, compute = 1, [1], [0.0], partial(_at_once, model)
+    else:
+        assert isinstance(model, Generator)
+        if not isinstance(prompt := model.prompt if prompt is None else prompt, str):
+            raise ValueError("prompt must be one string for all clips: a prompt for each could carry its label.")
+        check_steps(steps)
+        check_integrator(integrator)
+        check_edits(model.blocks, edits)
+        grid, points = model.grid(steps), _grid_points(t, steps)
+        sigmas, compute = (
+            [grid[p] for p in points],
+            partial(_along_path, model, grid, points, integrator, prompt, edits),
+        )
+        settings |= {"steps": int(steps), "grid": digest(np.round(grid, 6).tolist()), "integrator": integrator}
+        settings |= {"prompt": prompt, "edits": [edit.describe() for edit in edits]}
+
+    values = np.empty((len(clips), len(points), len(model.blocks), model.width), np.float32)
+    store, names, missing = FeatureCache(settings), clips.digests(), []
+    for row, name in enumerate(names):
+        if (known := store.get(name, points) if cache else None) is None:
+            missing.append(row)
+        else:
+            values[row] = known
+    clips[missing].check()
+
+    size, shown = batch_size or model.batch_size(), "{l_bar}{bar}| {n:.0f}/{total} clips [{elapsed}<{remaining}]"
+    with tqdm(total=len(missing), bar_format=shown, delay=2, smoothing=0.05) as bar:
+        for start in range(0, len(missing), size):
+            rows = missing[start : start + size]
+
+            def stepped(share: float, count: int = len(rows)) -> None:
+                bar.update(min(share * count, bar.total - bar.n))
+
+            batch = compute(clips[rows].read(model.frames, model.size), [names[row] for row in rows], stepped)
+            values[rows] = batch.cpu().numpy()
+            broken = [clips.table.path[row] for row in rows if not np.isfinite(values[row]).all()]
+            raise_all("The features of these clips are not finite (under fp16, try bf16 or fp32):", broken)
+            for row in rows if cache else ():
+                store.put(names[row], points, values[row])
+    return labelled(values, clips, [point / steps for point in points], sigmas, settings)

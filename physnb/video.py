@@ -1,0 +1,130 @@
+"""Decode a video file, or a folder of frames, into the pixels that a model sees."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from physnb.files import PathLike
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
+
+
+def natural(path: Path) -> list[str | int]:
+    """A sort key that puts frame_2 before frame_10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.as_posix()))]
+
+
+def spread(count: int, frames: int | None) -> np.ndarray:
+    """Indices of `frames` frames taken evenly from `count`, the first and last included. A short clip repeats."""
+    return np.arange(count) if frames is None else np.linspace(0, count - 1, frames).round().astype(int)
+
+
+def fit(frame: np.ndarray, size: int | None, aspect: float = 1.0) -> np.ndarray:
+    """Scale the short side to `size` and crop the centre square. `aspect` is a pixel's width over its height."""
+    height, width = frame.shape[:2]
+    if aspect == 1 and (size is None or height == width == size):
+        return frame
+    if size is None:
+        return np.asarray(Image.fromarray(frame).resize((round(width * aspect), height), Image.Resampling.BILINEAR))
+    across, down = min(width, height / aspect), min(height, width * aspect)
+    box = (width - across) / 2, (height - down) / 2, (width + across) / 2, (height + down) / 2
+    return np.asarray(Image.fromarray(frame).resize((size, size), Image.Resampling.BILINEAR, box))
+
+
+def frame_files(folder: Path) -> list[Path]:
+    files = [file for file in folder.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES and file.name[0] != "."]
+    if not files:
+        raise ValueError(f"{folder} is a folder with no frames ({', '.join(sorted(IMAGE_SUFFIXES))}).")
+    return sorted(files, key=natural)
+
+
+def _decode(path: Path) -> Iterator[tuple[av.VideoFrame, float]]:
+    """Each frame of the main video stream, with its pixel aspect."""
+    count = 0
+    try:
+        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, av.VideoStream):
+                raise ValueError(f"{path} has no video stream.")
+            for frame in container.decode(stream):
+                count += 1
+                yield frame, float(stream.sample_aspect_ratio or 1)
+    except av.FFmpegError as error:
+        raise ValueError(f"{path} cannot be read as a video: {error.strerror}.") from error
+    if count == 0:
+        raise ValueError(f"{path} holds no frames.")
+
+
+def check_video(path: Path) -> None:
+    """Raise ValueError unless there is a first frame to read."""
+    if path.is_dir():
+        frame_files(path)
+    else:
+        with closing(_decode(path)) as frames:  # type: ignore[type-var]
+            next(frames)
+
+
+def _upright(frame: av.VideoFrame, size: int | None, aspect: float) -> np.ndarray:
+    turns = round(frame.rotation / 90) % 4
+    return fit(np.rot90(frame.to_ndarray(format="rgb24"), turns), size, 1 / aspect if turns % 2 else aspect)
+
+
+def _chosen(path: Path, frames: int | None, start: float | None, end: float | None) -> np.ndarray:
+    """Indices of the frames nearest to evenly spaced times. Headers lie about length, so this decodes the file."""
+    stamps = [(frame.time, float(frame.duration * (frame.time_base or 0))) for frame, _ in _decode(path)]
+    if any(time is None for time, _ in stamps):
+        if start is not None or end is not None:
+            raise ValueError(f"{path} has no timestamps, so start and end cannot be applied to it.")
+        return spread(len(stamps), frames)
+    times = np.maximum.accumulate([time for time, _ in stamps]) - stamps[0][0]
+    length = times[-1] + stamps[-1][1]
+    inside = np.flatnonzero((times >= (start or 0) - 1e-6) & (times < (np.inf if end is None else end - 1e-6)))
+    if len(inside) == 0 or (end or 0) > length + 1:
+        raise ValueError(f"{path} lasts {length:.2f} s, which does not hold start={start}, end={end} (in seconds).")
+    if frames is None:
+        return inside
+    wanted = np.linspace(times[inside[0]], times[inside[-1]], frames)
+    # A frame stays on screen until the next; half the shortest gap rounds to the nearest when the rate is steady.
+    slack = np.diff(times).min() / 2 if len(times) > 1 else 0
+    return inside[np.searchsorted(times[inside], wanted + slack + 1e-9) - 1]
+
+
+def read_video(
+    path: PathLike,
+    frames: int | None = None,
+    size: int | None = None,
+    start: float | None = None,
+    end: float | None = None,
+) -> np.ndarray:
+    """Read a video or a folder of frames as uint8 [frame, height, width, 3], upright and with square pixels.
+
+    Args:
+        frames: keep this many, evenly spaced in time over the whole clip. None keeps all.
+        size: scale the short side to this and crop the centre square. None keeps the picture whole.
+        start, end: read only this part of a video file, in seconds.
+    """
+    path = Path(path).expanduser()
+    if any(value is not None and value < 1 for value in (frames, size)):
+        raise ValueError(f"frames and size must be at least 1, not frames={frames}, size={size}.")
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if path.is_dir():
+        if start is not None or end is not None:
+            raise ValueError(f"{path} is a folder of frames, which has no clock for start and end.")
+        files = frame_files(path)
+        kept = [fit(np.asarray(Image.open(files[i]).convert("RGB")), size) for i in spread(len(files), frames)]
+    else:
+        repeats, kept = np.bincount(_chosen(path, frames, start, end)), []
+        for times, (frame, aspect) in zip(repeats, _decode(path), strict=False):
+            if times:
+                kept += [_upright(frame, size, aspect)] * times
+    if len({frame.shape for frame in kept}) > 1:
+        raise ValueError(f"The frames of {path} differ in size; pass size= to bring them to one.")
+    return np.stack(kept)
