@@ -1,0 +1,94 @@
+"""Figures of probe scores."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from physnb.plot.style import figure
+from physnb.probes.statistics import at_level, summarize
+
+_NUMBERED_UP_TO = 12  # blocks; with more, the cells are too narrow for their numbers
+
+
+def _row(ax: Any, y: float, values: np.ndarray, width: int, floor: float) -> Any:
+    """One row of cells, stretched over `width` columns."""
+    edges = np.linspace(-0.5, width - 0.5, len(values) + 1)
+    mesh = ax.pcolormesh(edges, [y - 0.5, y + 0.5], values[None], cmap="viridis", vmin=floor, vmax=1)
+    if len(values) <= _NUMBERED_UP_TO:
+        for x, value in zip((edges[:-1] + edges[1:]) / 2, values, strict=True):
+            ink = "black" if value > floor + 0.6 * (1 - floor) else "white"
+            ax.text(x, y, f"{100 * value:.0f}", ha="center", va="center_baseline", fontsize=7, color=ink)
+    return mesh
+
+
+def heatmap(
+    scores: pd.DataFrame,
+    controls: Mapping[str, pd.DataFrame] | None = None,
+    *,
+    value: str = "accuracy",
+    t: float = 0.5,
+    columns: int = 4,
+    title: str = "",
+) -> Figure:
+    """Mean test score by block and level, a panel for each category. A star marks each level's best block.
+
+    Args:
+        controls: other `probe_grid` scores by name, each drawn as a row below, at level `t` if it has several.
+        value: accuracy, pairwise or auc.
+    """
+    if value not in ("accuracy", "pairwise", "auc"):
+        raise ValueError(f"value must be accuracy, pairwise or auc, not {value!r}.")
+    controls, categories = controls or {}, scores.category.unique()
+    columns = min(columns, len(categories))
+    rows = -(-len(categories) // columns)
+    size = 2.6 * columns + 2.2, rows * (0.19 * (scores.t.nunique() + len(controls)) + 0.7) + 0.6
+    with figure(rows, columns, size, title) as (drawn, axes):
+        for number, (ax, category) in enumerate(zip(axes, categories, strict=False)):
+            grid = scores[scores.category == category].pivot_table(value, ["t", "sigma"], "block", dropna=True)
+            if grid.empty:
+                raise ValueError(f"Category {category!r} has no {value}: no test scene holds both classes.")
+            width, heights, names = grid.shape[1], list(map(float, range(len(grid)))), []
+            for y, ((level, sigma), cells) in enumerate(grid.iterrows()):
+                mesh = _row(ax, y, cells.to_numpy(), width, 0.5)
+                x = cells.argmax() - (0.38 if width <= _NUMBERED_UP_TO else 0)
+                ax.plot(x, y, "*", color="white", markeredgecolor="black", markeredgewidth=0.5, markersize=7, zorder=4)
+                names.append(f"t {level:.2f}, \N{GREEK SMALL LETTER SIGMA} {sigma:.2f}")
+            for index, (name, control) in enumerate(controls.items()):
+                cells = at_level(control[control.category == category], t).groupby("block")[value].mean()
+                heights.append(len(grid) + 0.4 + index)
+                _row(ax, heights[-1], cells.to_numpy(), width, 0.5)
+                names.append(name)
+            ticks = range(0, width, -(-width // 10))
+            ax.set_xticks(ticks, grid.columns[ticks])
+            ax.set_yticks(heights, names if number % columns == 0 else [""] * len(names), fontsize=7.5)
+            ax.set(title=str(category), xlabel="block", xlim=(-0.5, width - 0.5), ylim=(heights[-1] + 0.5, -0.5))
+            ax.tick_params(length=0)
+            ax.spines[:].set_visible(False)
+        for ax in axes[len(categories) :]:
+            ax.set_axis_off()
+        bar = drawn.colorbar(
+            mesh, ax=axes, extend="min", aspect=20 * rows, pad=0.015, label=f"{value} on held-out scenes"
+        )
+        bar.set_ticks([0.5, 0.6, 0.7, 0.8, 0.9, 1], labels=["50% (chance)", "60%", "70%", "80%", "90%", "100%"])
+    return drawn
+
+
+def bars(arms: Mapping[str, pd.DataFrame], *, t: float = 0.5, title: str = "") -> Figure:
+    """Headline accuracy at level `t` with its 95% interval, for each category and each named set of scores."""
+    tables = {name: summarize(at_level(scores, t)).set_index("category") for name, scores in arms.items()}
+    categories, width = next(iter(tables.values())).index, 0.84 / len(tables)
+    with figure(size=(max(6, 1.25 * len(categories)), 3.6), title=title) as (drawn, (ax,)):
+        for index, (name, table) in enumerate(tables.items()):
+            table, x = table.reindex(categories), np.arange(len(categories)) + (index + 0.5) * width - 0.42
+            reach = [table.accuracy - table.low, table.high - table.accuracy]
+            ax.bar(x, table.accuracy - 0.5, width, bottom=0.5, yerr=reach, label=name, error_kw={"linewidth": 0.8})
+        ax.axhline(0.5, color="0.2", linewidth=0.8, linestyle="--", label="chance")
+        ax.set_xticks(range(len(categories)), categories)
+        ax.set(ylabel="accuracy on held-out scenes", ylim=(min(0.4, *(one.low.min() for one in tables.values())), 1.01))
+        drawn.legend(loc="outside lower center", ncols=len(tables) + 1)
+    return drawn

@@ -1,0 +1,46 @@
+"""The one look of all figures."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.pyplot as plt
+import seaborn as sns
+from matplotlib.figure import Figure
+
+STYLE: Any = {
+    **sns.axes_style("ticks"),
+    **sns.plotting_context("paper"),
+    "font.family": "DejaVu Sans",
+    "axes.prop_cycle": plt.cycler(color=sns.color_palette("colorblind")),  # type: ignore[attr-defined]
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a category's name is text, whatever it holds
+}
+
+
+class _ShownOnce(Figure):
+    def _ipython_display_(self) -> None:
+        """As a cell's last value, a pyplot figure would be shown twice: as the value, and when the cell ends."""
+        from IPython.display import display_png
+
+        plt.close(self)
+        self.savefig(png := io.BytesIO(), format="png", dpi=100)
+        display_png(png.getvalue(), raw=True)
+
+
+@contextmanager
+def figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (6, 3.5), title: str = "", **options: Any
+) -> Iterator[tuple[Figure, Any]]:
+    """Yield a figure and its flat array of axes. The style holds inside the block and changes nothing outside."""
+    with plt.rc_context(STYLE):
+        drawn = plt.figure(figsize=size, dpi=150, layout="constrained", FigureClass=_ShownOnce)
+        if title:
+            drawn.suptitle(title, fontsize="large")
+        yield drawn, drawn.subplots(rows, columns, squeeze=False, **options).ravel()
+        drawn.draw_without_rendering()  # ticks are made lazily, and must be made in this style

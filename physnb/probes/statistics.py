@@ -1,0 +1,83 @@
+"""Intervals and verdicts from the scores of repeated splits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+ALPHA = 0.05
+MARGIN = 0.05  # the smallest gain in accuracy that counts
+
+
+def _estimate(values: pd.Series, splits: pd.DataFrame) -> tuple[float, float, int]:
+    """Mean, standard error and degrees of freedom. Splits overlap, hence the correction of Nadeau and Bengio (2003)."""
+    overlap = splits.test_scenes.mean() / splits.train_scenes.mean()
+    return values.mean(), np.sqrt(values.var() * (1 / len(values) + overlap)), len(values) - 1
+
+
+def picked(scores: pd.DataFrame) -> pd.DataFrame:
+    """For each category, level and split, the row of the block that did best within the training scenes."""
+    scores = scores.reset_index(drop=True)
+    return scores.loc[scores.groupby(["category", "t", "seed"], sort=False).inner_loss.idxmin()]
+
+
+def at_level(table: pd.DataFrame, t: float) -> pd.DataFrame:
+    """The rows at level `t`. An encoder sees only the clean clip, so its one level stands for any."""
+    levels = sorted(table.t.unique().tolist())
+    rows = table if levels == [1] else table[np.isclose(table.t, t)]
+    if rows.empty:
+        raise ValueError(f"There are no scores at t = {t}; the levels are {levels}.")
+    return rows
+
+
+def summarize(scores: pd.DataFrame) -> pd.DataFrame:
+    """The headline table: a row for each category and level.
+
+    `accuracy`, with its 95% interval `low` to `high`, `pairwise` and `auc` are those of the block picked on training
+    scenes alone; `block` is the one picked most often. `majority` is what always guessing the larger class scores.
+    The paper's statistics follow: `best_on_test`, which is optimistic, and `mean_over_blocks`.
+    """
+    rows = []
+    for (category, t), cell in scores.groupby(["category", "t"], sort=False):
+        chosen = picked(cell)
+        mean, error, freedom = _estimate(chosen.accuracy, chosen)
+        low, high = np.clip(mean + np.array([-1, 1]) * error * stats.t.isf(ALPHA / 2, freedom), 0, 1)
+        row: dict[str, Any] = {"category": category, "t": t, "sigma": cell.sigma.iloc[0]}
+        row |= {"accuracy": mean, "low": low, "high": high, "block": chosen.block.mode()[0]}
+        row |= {name: chosen[name].mean() for name in ("pairwise", "auc", "majority")}
+        row |= {"best_on_test": cell.groupby("seed").accuracy.max().mean(), "mean_over_blocks": cell.accuracy.mean()}
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def verdict(low: float, high: float) -> str:
+    """What an interval for a gain in accuracy says of the claim that there is one."""
+    if low > 0:
+        return "negligible" if high < MARGIN else "holds"
+    return "does not hold" if high < MARGIN else "undecided"
+
+
+def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5) -> pd.DataFrame:
+    """Does `scores` beat `control` at level `t`? A row for each category, from paired differences on the same splits.
+
+    Intervals are widened by Holm's correction across the categories.
+    """
+    ours, theirs = (picked(at_level(table, t)) for table in (scores, control))
+    paired = ours.merge(theirs, on=["category", "seed", "split"], suffixes=("", "_control"))
+    if not len(paired) == len(ours) == len(theirs):
+        raise ValueError("These scores cannot be paired: they differ in their categories, scenes or number of seeds.")
+    groups = paired.groupby("category", sort=False)
+    table = groups[["accuracy", "accuracy_control"]].mean().rename(columns={"accuracy_control": "control"})
+    gain, error, freedom = np.array([_estimate(g.accuracy - g.accuracy_control, g) for _, g in groups]).T
+    p = 2 * stats.t.sf(np.abs(gain) / (error + 1e-12), freedom)
+
+    alpha, remaining = np.empty(len(p)), len(p)
+    for row in np.argsort(p):  # the level relaxes after each rejection, and stays put from the first failure on
+        alpha[row] = ALPHA / remaining
+        remaining -= int(p[row] < alpha[row])
+    reach = error * stats.t.isf(alpha / 2, freedom)
+    table = table.assign(gain=gain, low=gain - reach, high=gain + reach)
+    return table.assign(verdict=list(map(verdict, table.low, table.high))).reset_index()
