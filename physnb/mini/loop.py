@@ -1,0 +1,108 @@
+"""The one training loop: resumable, and data-parallel when started under `torchrun` or `accelerate launch`."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from physnb.files import replacing
+from physnb.mini.muon import Muon
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`batch` is over all processes. The rate warms up, holds, and falls to 0 over the last `decay` of the steps."""
+
+    steps: int
+    batch: int
+    lr: float
+    clips: int
+    weight_decay: float = 0.02
+    warmup: int = 100
+    decay: float = 0.5
+    checkpoint_every: int = 250
+
+    def rate(self, step: int) -> float:
+        return self.lr * min((step + 1) / self.warmup, 1, (self.steps - step) / (self.decay * self.steps))
+
+
+def _optimizers(model: nn.Module, budget: Budget) -> list[torch.optim.Optimizer]:
+    """Muon for the matrices of linear and convolution layers, AdamW for the rest."""
+    matrices = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d)]
+    taken = {id(weight) for weight in matrices}
+    rest = [weight for weight in model.parameters() if id(weight) not in taken]
+    return [
+        Muon(matrices, budget.lr, budget.weight_decay),
+        torch.optim.AdamW(rest, budget.lr, betas=(0.9, 0.99), weight_decay=0, fused=True),
+    ]
+
+
+def _save(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer], log: list[list[float]]) -> None:
+    tensors: dict[str, Tensor] = {f"model/{name}": weight for name, weight in model.named_parameters()}
+    for number, optimizer in enumerate(optimizers):
+        for index, state in optimizer.state_dict()["state"].items():
+            tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
+    tensors = {name: value.detach().contiguous() for name, value in tensors.items()}
+    with replacing(path) as scratch:
+        save_file(tensors | {"log": torch.tensor(log, dtype=torch.float64)}, scratch)
+
+
+def _restore(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> list[list[float]]:
+    tensors = load_file(path)
+    for name, weight in model.named_parameters():
+        weight.data.copy_(tensors[f"model/{name}"])
+    for number, optimizer in enumerate(optimizers):
+        state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, value in tensors.items():
+            if key.startswith(f"{number}/"):
+                _, index, name = key.split("/")
+                state[int(index)][name] = value
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    return tensors["log"].tolist()
+
+
+def train(
+    objective: nn.Module, data: Sequence[Tensor], budget: Budget, checkpoint: Path, validate: Callable[[], float]
+) -> list[list[float]]:
+    """Minimise `objective(*rows of data)`, carrying on from `checkpoint` if it exists.
+
+    `data` is this process's share. Randomness is seeded by the step, so a resumed run equals an unbroken one.
+    Returns a row of (step, seconds, training loss, validation loss) for each checkpoint.
+    """
+    accelerator = Accelerator(cpu=True)
+    optimizers = _optimizers(objective, budget)
+    log = _restore(checkpoint, objective, optimizers) if checkpoint.exists() else []
+    done, seconds = log[-1][:2] if log else (0, 0.0)
+    if done >= budget.steps:
+        return log
+    parallel = accelerator.prepare(objective)
+    started, losses = time.monotonic() - seconds, []
+    for step in range(int(done), budget.steps):
+        torch.manual_seed(step * accelerator.num_processes + accelerator.process_index)
+        rows = torch.randint(len(data[0]), (budget.batch // accelerator.num_processes,))
+        loss = parallel(*(column[rows] for column in data))
+        accelerator.backward(loss)
+        nn.utils.clip_grad_norm_(objective.parameters(), 1.0, error_if_nonfinite=True)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = budget.rate(step)
+            optimizer.step()
+            optimizer.zero_grad()
+        losses.append(loss.item())
+        if (step + 1) % budget.checkpoint_every == 0 or step + 1 == budget.steps:
+            torch.manual_seed(0)
+            with torch.no_grad():
+                log.append([step + 1, time.monotonic() - started, float(np.mean(losses)), validate()])
+            losses.clear()
+            if accelerator.is_main_process:
+                _save(checkpoint, objective, optimizers, log)
+                print("step {:.0f}, {:.0f} s: loss {:.5f}, validation {:.5f}".format(*log[-1]), flush=True)
+    return log
