@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -64,13 +65,15 @@ def _parse(row: dict[str, str], folder: Path) -> tuple[dict[str, object], VideoF
         raise ValueError(f"plausible is {row['plausible']!r}; write 1 or 0, true or false, yes or no")
     if not row["path"]:
         raise ValueError("path is empty")
-    source = VideoFile(folder / Path(row["path"]).expanduser(), _seconds(row, "start"), _seconds(row, "end"))
+    # macOS writes an accent as a second character and other systems as one, in file names and in spreadsheets alike.
+    spellings = [folder / Path(normalize(form, row["path"])).expanduser() for form in ("NFC", "NFD")]
+    source = VideoFile(next(filter(Path.exists, spellings), spellings[0]), _seconds(row, "start"), _seconds(row, "end"))
     if not source.path.exists():
         raise ValueError(f"{source.path} does not exist")
     if source.end is not None and source.end <= (source.start or 0):
         raise ValueError("end is not after start")
     parsed = {"plausible": _PLAUSIBLE[row.get("plausible", "").lower()], "start": source.start, "end": source.end}
-    return {name: parsed.get(name, value or None) for name, value in row.items() if name}, source
+    return {name: parsed.get(name, normalize("NFC", value) or None) for name, value in row.items() if name}, source
 
 
 def read_manifest(path: Path) -> Clips:

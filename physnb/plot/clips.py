@@ -41,6 +41,10 @@ def play(
     for (x, y), video in zip(corners, videos, strict=True):
         for frame, pixels in zip(frames, video, strict=True):
             frame.paste(Image.fromarray(pixels).resize((width, height), resample), (x, y + top))
+    palette = Image.fromarray(np.vstack([frames[0], frames[len(frames) // 2], frames[-1]])).quantize(
+        256, Image.Quantize.FASTOCTREE
+    )
+    frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
     durations = [1000 // fps] * (len(frames) - 1) + [700]
     frames[0].save(
         png := io.BytesIO(), "PNG", save_all=True, append_images=frames[1:], duration=durations, optimize=True

@@ -13,6 +13,7 @@ from physnb.plot.style import figure
 from physnb.probes.statistics import at_level, summarize
 
 _NUMBERED_UP_TO = 12  # blocks; with more, the cells are too narrow for their numbers
+_STAR = {"marker": "*", "markersize": 7, "color": "white", "mec": "black", "mew": 0.5, "zorder": 4, "clip_on": False}
 
 
 def _row(ax: Any, y: float, values: np.ndarray, width: int, floor: float) -> Any:
@@ -55,8 +56,8 @@ def heatmap(
             width, heights, names = grid.shape[1], list(map(float, range(len(grid)))), []
             for y, ((level, sigma), cells) in enumerate(grid.iterrows()):
                 mesh = _row(ax, y, cells.to_numpy(), width, 0.5)
-                x = cells.argmax() - (0.38 if width <= _NUMBERED_UP_TO else 0)
-                ax.plot(x, y, "*", color="white", markeredgecolor="black", markeredgewidth=0.5, markersize=7, zorder=4)
+                aside = width <= _NUMBERED_UP_TO  # into the corner, clear of the number
+                ax.plot(cells.argmax() - 0.42 * aside, y - 0.25 * aside, **_STAR)
                 names.append(f"t {level:.2f}, \N{GREEK SMALL LETTER SIGMA} {sigma:.2f}")
             for index, (name, control) in enumerate(controls.items()):
                 cells = at_level(control[control.category == category], t).groupby("block")[value].mean()

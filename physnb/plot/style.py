@@ -29,7 +29,7 @@ class _ShownOnce(Figure):
         from IPython.display import display_png
 
         plt.close(self)
-        self.savefig(png := io.BytesIO(), format="png", dpi=100)
+        self.savefig(png := io.BytesIO(), format="png", dpi=88)
         display_png(png.getvalue(), raw=True)
 
 

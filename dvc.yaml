@@ -1,0 +1,144 @@
+# Stages depend on a notebook's code, never on its file, so that saving a notebook reruns only `code`.
+# Each output path and stage name holds the profile, so that profiles do not overwrite each other.
+stages:
+  train: # frozen: the weights ship in the package. `make everything` runs it, and it resumes if stopped.
+    frozen: true
+    cmd: python -m physnb.project train
+    deps:
+      - physnb/mini/captions.py
+      - physnb/mini/draw.py
+      - physnb/mini/loop.py
+      - physnb/mini/muon.py
+      - physnb/mini/scenes.py
+      - physnb/mini/text.py
+      - physnb/mini/train.py
+      - physnb/mini/wan_transformer.py
+      - physnb/mini/wan_vae.py
+      - physnb/mini/world.py
+    outs: # persist: the shipped weights stay until their successors are ready
+      - physnb/weights/mini-wan: {cache: false, persist: true}
+      - data/training/mini-wan.csv: {cache: false, persist: true}
+
+  dataset:
+    foreach: [voe, parabolas]
+    do:
+      cmd: python -m physnb.project dataset ${item}
+      deps:
+        - physnb/mini/captions.py
+        - physnb/mini/datasets.py
+        - physnb/mini/scenes.py
+        - physnb/mini/voe.py
+        - physnb/mini/world.py
+      outs:
+        - data/datasets/${item}
+
+  code:
+    foreach: [00_tasks, 01_inversion_fidelity, 02_probe_heatmaps]
+    do:
+      cmd: python -m physnb.project write_code ${item}
+      deps:
+        - notebooks/${item}.ipynb
+      outs:
+        - build/code/${item}: {cache: false}
+
+  tasks:
+    matrix:
+      profile: ["${profile.name}"]
+    cmd: python -m physnb.project run 00_tasks
+    params: [profile.00_tasks]
+    deps:
+      - build/code/00_tasks/all.txt
+      - data/datasets/voe
+      - physnb/baselines.py
+      - physnb/mini/check.py
+      - physnb/mini/draw.py
+      - physnb/mini/tracking.py
+      - physnb/plot
+      - physnb/probes
+    outs:
+      - figures/${item.profile}/tasks.png: {cache: false}
+      - data/results/${item.profile}/change_baselines.csv: {cache: false}
+      - data/results/${item.profile}/check_validation.csv: {cache: false}
+
+  fidelity:
+    matrix: &per_backbone
+      profile: ["${profile.name}"]
+      backbone: ${profile.backbones}
+    cmd: python -m physnb.project run 01_inversion_fidelity ${item.backbone}
+    params: [profile.01_inversion_fidelity]
+    deps:
+      - build/code/01_inversion_fidelity/all.txt
+      - data/datasets/voe
+      - physnb/backbones
+      - physnb/flow.py
+      - physnb/integrators.py
+      - physnb/mini/draw.py
+      - physnb/plot
+      - physnb/weights
+    outs:
+      - figures/${item.profile}/${item.backbone}/reconstruction.png: {cache: false}
+      - figures/${item.profile}/${item.backbone}/recovered_noise.png: {cache: false}
+      - figures/${item.profile}/${item.backbone}/step_size.png: {cache: false}
+      - data/results/${item.profile}/${item.backbone}/psnr.csv: {cache: false}
+      - data/results/${item.profile}/${item.backbone}/recovered_noise.csv: {cache: false}
+      - data/results/${item.profile}/${item.backbone}/step_size.csv: {cache: false}
+
+  activations: # the costly stage: notebook 02 as far as its cells tagged `record`
+    matrix: *per_backbone
+    cmd: python -m physnb.project record 02_probe_heatmaps ${item.backbone}
+    params:
+      - profile.02_probe_heatmaps.dataset
+      - profile.02_probe_heatmaps.scenes
+      - profile.02_probe_heatmaps.steps
+    deps:
+      - build/code/02_probe_heatmaps/record.txt
+      - data/datasets/voe
+      - physnb/backbones
+      - physnb/cache.py
+      - physnb/flow.py
+      - physnb/hooks.py
+      - physnb/integrators.py
+      - physnb/mini/draw.py
+      - physnb/record.py
+      - physnb/store.py
+      - physnb/weights
+    outs:
+      - data/activations/${item.profile}/${item.backbone}/trained.zarr
+      - data/activations/${item.profile}/${item.backbone}/random.zarr
+      - data/activations/${item.profile}/${item.backbone}/vae.zarr
+
+  heatmap:
+    matrix: *per_backbone
+    cmd: python -m physnb.project run 02_probe_heatmaps ${item.backbone}
+    params: [profile.02_probe_heatmaps]
+    deps:
+      - build/code/02_probe_heatmaps/all.txt
+      - data/activations/${item.profile}/${item.backbone}/trained.zarr
+      - data/activations/${item.profile}/${item.backbone}/random.zarr
+      - data/activations/${item.profile}/${item.backbone}/vae.zarr
+      - physnb/baselines.py
+      - physnb/plot
+      - physnb/probes
+    outs:
+      - figures/${item.profile}/${item.backbone}/heatmap.png: {cache: false}
+      - figures/${item.profile}/${item.backbone}/heatmap_occlusion.png: {cache: false}
+      - figures/${item.profile}/${item.backbone}/controls.png: {cache: false}
+      - data/results/${item.profile}/${item.backbone}/heatmap.csv: {cache: false}
+      - data/results/${item.profile}/${item.backbone}/headline.csv: {cache: false}
+      - data/results/${item.profile}/${item.backbone}/contrasts.csv: {cache: false}
+      - data/results/${item.profile}/${item.backbone}/contrasts_occlusion.csv: {cache: false}
+
+  samples:
+    matrix:
+      backbone: [mini-wan]
+    cmd: python -m physnb.project samples mini ${item.backbone}
+    deps:
+      - physnb/backbones
+      - physnb/flow.py
+      - physnb/integrators.py
+      - physnb/mini/check.py
+      - physnb/mini/quality.py
+      - physnb/mini/tracking.py
+      - physnb/weights/${item.backbone}
+    outs:
+      - data/results/mini/${item.backbone}/sample_quality.csv: {cache: false}

@@ -1,0 +1,46 @@
+"""The commands behind the stages of dvc.yaml and the targets of the Makefile."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from physnb.project import ROOT, notebooks
+
+
+def dataset(name: str) -> None:
+    from physnb.mini import datasets
+
+    datasets.save(name, ROOT / "data" / "datasets" / name)
+
+
+def train() -> None:
+    """Two processes of one thread each, which is a third faster than one process of two."""
+    launch = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 -m physnb.mini.train"
+    subprocess.run([sys.executable, *launch.split()], cwd=ROOT, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+
+
+def samples(profile: str, backbone: str) -> None:
+    from physnb import load_backbone
+    from physnb.mini.quality import sample_quality
+    from physnb.project import Run
+
+    Run(profile, backbone, save=True).table("sample_quality", sample_quality(load_backbone(backbone)))
+
+
+def run(name: str, backbone: str = "", recording_only: bool = False) -> None:
+    values = notebooks.parameters(name)
+    values.update(save=True, **({"backbone": backbone} if backbone else {}))
+    output = notebooks.BUILD / "notebooks" / values["profile"] / Path(backbone).name / f"{name}.ipynb"
+    notebooks.execute(name, values, output, recording_only)
+
+
+def record(name: str, backbone: str) -> None:
+    run(name, backbone, recording_only=True)
+
+
+if __name__ == "__main__":
+    commands = (dataset, train, samples, run, record, notebooks.write_code, notebooks.refresh)
+    {command.__name__: command for command in commands}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]

@@ -1,0 +1,37 @@
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from helpers import counting, quadruplets
+from PIL import Image
+
+import physnb
+
+
+@pytest.fixture
+def scores():
+    acts = quadruplets(np.random.default_rng(0), signal=(0, 0, 4), levels=2)
+    return physnb.probe_grid(acts.assign_coords(category=("clip", [r"cost in $\x$"] * 120)), seeds=3)
+
+
+def test_the_heatmap_shows_the_means_stars_the_best_block_and_leaves_the_style_alone(scores):
+    style = dict(plt.rcParams)
+    figure = physnb.plot.heatmap(scores, {"control": scores[scores.block == 0]})
+    figure.savefig(io.BytesIO())
+    ax = figure.axes[0]
+    means = scores.groupby(["t", "block"]).accuracy.mean()
+    assert [text.get_text() for text in ax.texts] == [f"{100 * mean:.0f}" for mean in [*means, means[0.5, 0]]]
+    assert [round(line.get_xdata()[0]) for line in ax.lines] == [2, 2]
+    assert ax.get_yticklabels()[1].get_text() == "t 0.80, \N{GREEK SMALL LETTER SIGMA} 0.20"
+    assert dict(plt.rcParams) == style
+
+
+def test_bars_rise_from_chance_to_the_headline(scores):
+    (bar,) = physnb.plot.bars({"ours": scores}).axes[0].patches
+    assert bar.get_y() + bar.get_height() == pytest.approx(physnb.summarize(scores).accuracy[0])
+
+
+def test_an_animation_holds_every_frame():
+    image = Image.open(io.BytesIO(physnb.plot.play(np.stack([counting(5)] * 2), ["<b>", "b"]).png))
+    assert image.n_frames == 5

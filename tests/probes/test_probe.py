@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from helpers import quadruplets
+
+import physnb
+
+
+@pytest.fixture
+def acts():
+    return quadruplets(np.random.default_rng(0), signal=(0, 5), levels=2)
+
+
+def test_a_saved_probe_scores_new_clips(acts, tmp_path):
+    probe = physnb.fit_probe(acts, t=0.8)
+    probe.save(tmp_path / "probe.safetensors")
+    loaded = physnb.load_probe(tmp_path / "probe.safetensors")
+    assert (loaded.t, loaded.block, loaded.scenes) == (0.8, 1, sorted(set(acts.scene.values)))
+    new = quadruplets(np.random.default_rng(1), signal=(0, 5), levels=2)
+    surprise = loaded.surprise(new)
+    assert surprise.equals(probe.surprise(new))
+    assert ((surprise > 0) == ~new.plausible).mean() > 0.93
+
+
+def test_block_and_category_can_be_chosen(acts):
+    acts = acts.assign_coords(category=("clip", ["first"] * 40 + ["rest"] * 80))
+    probe = physnb.fit_probe(acts, block=0, category="first")
+    assert (probe.block, len(probe.scenes)) == (0, 10)
+    for options, message in [({"t": 0.3}, "0.5, 0.8"), ({"block": 2}, "0, 1"), ({"category": "x"}, "first")]:
+        with pytest.raises(ValueError, match=message):
+            physnb.fit_probe(acts, **options)
+
+
+def test_activations_made_in_another_way_are_refused(acts):
+    with pytest.raises(ValueError, match="weights is 'other', where the probe had 'made up'"):
+        physnb.fit_probe(acts).surprise(acts.assign_attrs(settings={"weights": "other"}))
+
+
+def test_a_file_that_is_no_probe_is_named(tmp_path):
+    (tmp_path / "notes").write_text("not a probe")
+    with pytest.raises(ValueError, match="notes is not a physnb probe"):
+        physnb.load_probe(tmp_path / "notes")

@@ -1,0 +1,92 @@
+import runpy
+
+import nbformat
+import pandas as pd
+import pytest
+import yaml
+from dvc.repo import Repo
+
+import physnb
+from physnb.project import ROOT, Run, notebooks, run
+
+NAMES = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_notebooks_are_stored_executed_and_small(name):
+    cells = [cell for cell in notebooks.read(name).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert not [output for cell in cells for output in cell.outputs if output.get("name") == "stderr"]
+    assert (ROOT / "notebooks" / f"{name}.ipynb").stat().st_size < 1e6
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebooks_defaults_are_the_mini_profile(name):
+    (cell,) = [cell for cell in notebooks.read(name).cells if "parameters" in cell.metadata.get("tags", [])]
+    defaults = dict(line.split("  #")[0].split(" = ") for line in cell.source.splitlines())
+    for key, value in yaml.safe_load((ROOT / "params.yaml").read_text())["mini"][name].items():
+        assert defaults[key] == repr(value).replace("'", '"')
+
+
+def test_a_misspelt_parameter_is_an_error(tmp_path):
+    with pytest.raises(ValueError, match="no parameter 'stepz'; it has profile, backbone"):
+        notebooks.execute("02_probe_heatmaps", {"stepz": 4}, tmp_path / "out.ipynb")
+
+
+def test_only_code_reaches_the_costly_stages():
+    notebook = notebooks.read("02_probe_heatmaps")
+    before = notebooks.code(notebook)
+    for cell in notebook.cells:
+        cell.update({"source": "new prose"} if cell.cell_type == "markdown" else {"outputs": [], "execution_count": 99})
+    assert notebooks.code(notebook) == before
+    notebook.cells.append(nbformat.v4.new_code_cell("1"))
+    assert notebooks.code(notebook) != before
+    recording = notebooks.code(notebooks.read("02_probe_heatmaps", recording_only=True))
+    assert "run.activations" in recording and "probe_grid" not in recording
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("01_inversion_fidelity", {"dataset": "parabolas", "steps": 2, "count": 2, "step_counts": [5, 10]}),
+        ("02_probe_heatmaps", {"scenes": 5, "steps": 2, "seeds": 2}),
+    ],
+)
+def test_a_notebook_runs_for_another_backbone(name, values, tiny_folder, tmp_path):
+    executed = notebooks.execute(name, values | {"backbone": str(tiny_folder)}, tmp_path / "out.ipynb")
+    assert any("image/png" in out.get("data", {}) for cell in executed.cells for out in cell.get("outputs", []))
+
+
+def test_held_activations_are_opened_without_a_model_only_if_they_match(tiny_folder, clips, tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "ROOT", tmp_path)
+    Run("mini", str(tiny_folder)).activations("arm", clips[:2], steps=2)
+    assert not (tmp_path / "data").exists()
+    made = Run("mini", str(tiny_folder), save=True).activations("arm", clips[:2], steps=2)
+
+    monkeypatch.setattr(physnb, "load_backbone", lambda *_, **__: 1 / 0)
+    later = Run("mini", str(tiny_folder))
+    assert (later.activations("arm", clips[:2], steps=2).values == made.values).all()
+    for other_clips, options in [(clips[:2], {"steps": 4}), (clips[1:3], {"steps": 2})]:
+        with pytest.raises(ZeroDivisionError):
+            later.activations("arm", other_clips, **options)
+
+
+def test_nbval_allows_rounding_and_nothing_more():
+    output = runpy.run_path(str(ROOT / "notebooks" / "conftest.py"))["Output"]
+    assert output("shape  0.90 -0.00 holds") == output("shape 0.89  0.01 holds")
+    for other in ("shape 0.85 0.00 holds", "shape 0.90 0.00 undecided", "shape 0.90 holds"):
+        assert output("shape 0.90 0.00 holds") != output(other)
+
+
+def test_dvc_sends_nothing_and_knows_every_result():
+    repo = Repo(str(ROOT))
+    assert repo.config["core"]["analytics"] is repo.config["core"]["check_update"] is False
+    outputs = {output.fs_path for output in repo.index.outs}
+    for folder in ("figures/mini/mini-wan", "data/results/mini/mini-wan"):
+        assert {str(path) for path in (ROOT / folder).iterdir()} <= outputs
+
+
+def test_the_stored_sample_quality_meets_its_targets():
+    table = pd.read_csv(ROOT / "data/results/mini/mini-wan/sample_quality.csv")
+    shares = table.query("videos == 'samples' and material == 'all'").set_index("measure").share
+    assert shares.keeps_objects >= 0.7 and shares.behaves_as_prompted >= 0.6

@@ -1,0 +1,88 @@
+import csv
+from unicodedata import normalize
+
+import numpy as np
+import pytest
+from helpers import counting, write_video
+from hypothesis import given
+from hypothesis import strategies as st
+
+import physnb
+
+names = st.text(st.characters(categories=("L", "N", "P", "Zs")), min_size=1).map(str.strip).filter(bool)
+names = names.map(lambda name: normalize("NFC", name))
+spellings = st.sampled_from([("1", True), ("TRUE", True), ("yes", True), ("0", False), ("False", False), ("No", False)])
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("clip 10.mkv", "clip 2.mkv", "deep/ü.MKV"):
+        write_video(tmp_path / "videos" / name, counting(10))
+    (tmp_path / "videos" / "._clip 2.mkv").write_text("a macOS leftover")
+    return tmp_path / "videos"
+
+
+def test_a_folder_gives_unlabelled_clips_in_natural_order(folder):
+    clips = physnb.load_clips(folder)
+    assert clips.table.path.tolist() == ["clip 2.mkv", "clip 10.mkv", "deep/ü.MKV"]
+    assert clips.table.plausible.isna().all()
+    assert clips.read(frames=3, size=8).shape == (3, 3, 8, 8, 3)
+
+
+@given(
+    rows=st.lists(st.tuples(spellings, names), min_size=1, max_size=4),
+    separator=st.sampled_from(",;\t"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
+    case=st.sampled_from([str.lower, str.upper, str.title]),
+)
+def test_a_manifest_reads_the_same_however_it_was_saved(folder, rows, separator, encoding, case):
+    with (folder / "list.csv").open("w", encoding=encoding, newline="") as file:
+        writer = csv.writer(file, delimiter=separator)
+        writer.writerows([map(case, ["scene", "path", "plausible"]), ["", "", ""]])
+        writer.writerows([scene, "clip 2.mkv", text] for (text, _), scene in rows)
+    table = physnb.load_clips(folder / "list.csv").table
+    assert table[["plausible", "scene"]].values.tolist() == [[label, scene] for (_, label), scene in rows]
+
+
+def test_an_accent_is_the_same_in_either_form(folder):
+    (folder / "list.csv").write_text("path,scene\ndeep/\u00fc.MKV,\u00e9\ndeep/u\u0308.MKV,e\u0301\n", "utf-8")
+    clips = physnb.load_clips(folder / "list.csv")
+    assert len(set(clips.digests())) == clips.table.scene.nunique() == 1
+
+
+def test_start_and_end_cut_a_clip_and_change_its_digest(folder):
+    (folder / "list.csv").write_text("path,start,end\nclip 2.mkv,0.2,0.5\nclip 2.mkv\n")
+    clips = physnb.load_clips(folder / "list.csv")
+    assert clips[0].read()[0, :, 0, 0, 0].tolist() == [2, 3, 4]
+    assert len(set(clips.digests())) == 2
+
+
+def test_a_manifests_problems_are_listed_together(folder):
+    (folder / "list.csv").write_text("path,plausible,end\nclip 2.mkv,maybe\n\ngone.mp4,1\nclip 2.mkv,1,0:05\nx,1,2,3\n")
+    with pytest.raises(ValueError, match=r"(?s)row 2.*maybe.*row 4.*gone\.mp4.*row 5.*0:05.*row 6.*4 cells"):
+        physnb.load_clips(folder / "list.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"", "name its columns"), (b"file,label\na,1", "'path'"), (b"path\n", "no clips"), (b"path\n\xfc.mp4", "UTF-8")],
+)
+def test_an_unusable_manifest_says_why(tmp_path, content, message):
+    (tmp_path / "list.csv").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        physnb.load_clips(tmp_path / "list.csv")
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(FileNotFoundError, match="voe, parabolas"):
+        physnb.load_clips("veo")
+
+
+def test_slices_keep_labels_and_pixels_together():
+    videos = np.stack([counting(3) + index for index in range(5)])
+    clips = physnb.Clips.from_arrays(videos, scene=list("abcde"))
+    assert clips[1::2].table.scene.tolist() == ["b", "d"]
+    np.testing.assert_array_equal(clips[1::2].read(), videos[1::2])
+    np.testing.assert_array_equal(clips[clips.table.scene > "c"].read(), videos[3:])
+    with pytest.raises(ValueError, match="uint8"):
+        physnb.Clips.from_arrays(videos / 255)

@@ -1,0 +1,30 @@
+import re
+import runpy
+from functools import partial
+
+import pytest
+from helpers import write_video
+
+import physnb
+from physnb.project import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name)
+def test_a_pages_python_runs_from_top_to_bottom(page, clips, tmp_path, monkeypatch):
+    """The README's study is cut down to five scenes of one category."""
+    load = physnb.load_clips
+    small = partial(load, "voe", scenes=5)
+    monkeypatch.setattr(physnb, "load_clips", lambda name, **_: small()[:20] if name == "voe" else load(name))
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "my_videos" / "one.mkv", clips[0].read()[0])
+    (script := tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S)))
+    names = runpy.run_path(str(script))
+    assert (tmp_path / "heatmap.png").exists() or names["video"].shape == (17, 32, 32, 3)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -1,0 +1,90 @@
+import pytest
+import torch
+from diffusers import FlowMatchEulerDiscreteScheduler, WanPipeline
+from helpers import calls, hooks_left
+
+import physnb
+
+
+def stock_latents(model, noise, steps, **options):
+    """The stock pipeline, stepped by the stock Euler scheduler over the noise levels of the folder's own scheduler."""
+    pipeline = WanPipeline.from_pretrained(model.source, dtype=torch.float32)
+    pipeline.scheduler.set_timesteps(steps)
+    sigmas, euler = pipeline.scheduler.sigmas[:-1].tolist(), FlowMatchEulerDiscreteScheduler()
+    set_timesteps = euler.set_timesteps
+    euler.set_timesteps = lambda _, device: set_timesteps(sigmas=sigmas, device=device)
+    pipeline.scheduler = euler
+    shape = {"height": model.size, "width": model.size, "num_frames": model.frames}
+    return pipeline(latents=noise, num_inference_steps=steps, output_type="latent", **shape, **options).frames
+
+
+@pytest.mark.parametrize(("guidance", "negative"), [(1.0, None), (3.0, None), (3.0, "a ring floats")])
+def test_generate_matches_the_stock_pipeline(tiny, noise, guidance, negative):
+    prompts = ["a ball falls", "", "a ring &amp; a ball   fall together"]
+    stock = stock_latents(tiny, noise, 6, prompt=prompts, negative_prompt=negative, guidance_scale=guidance)
+    ours = physnb.generate(tiny, noise, 6, prompt=prompts, negative=negative, guidance=guidance)
+    assert (stock - noise).abs().mean() > 0.1
+    torch.testing.assert_close(ours, stock, atol=5e-5, rtol=0)
+
+
+def test_mini_wan_generates_as_its_stock_pipeline_does():
+    model, noise = physnb.load_backbone("mini-wan", device="cpu"), torch.randn(16, 16, 5, 4, 4)
+    prompts = ["A rubber ball is thrown to the left."] * 16
+    stock = stock_latents(model, noise, 4, prompt=prompts, guidance_scale=1, max_sequence_length=model.text_length)
+    torch.testing.assert_close(physnb.generate(model, noise, 4, prompt=prompts[0]), stock, atol=1e-3, rtol=0)
+
+
+def test_a_round_trip_improves_with_steps_and_with_heun():
+    model = physnb.load_backbone("mini-wan", device="cpu")
+    latents = model.encode(physnb.load_clips("parabolas", scenes=2).read())
+
+    def error(*how):
+        return (physnb.generate(model, physnb.invert(model, latents, *how), *how) - latents).square().mean().sqrt()
+
+    assert error(40, "heun") < error(40, "euler") < 0.7 * error(10, "euler")
+
+
+def test_a_path_can_be_run_in_parts_and_watched(tiny, noise):
+    steps = []
+    whole = physnb.invert(tiny, noise, 4, "heun", callback=steps.append)
+    half = physnb.invert(tiny, noise, 4, "heun", stop=0.5)
+    assert [step.t for step in steps] == [0.75, 0.5, 0.25, 0]
+    assert steps[1].sigma == pytest.approx(0.75, abs=1e-3)
+    assert torch.equal(steps[1].x, half)
+    assert torch.equal(physnb.invert(tiny, half, 4, "heun", start=0.5), whole)
+
+
+def test_guidance_1_costs_one_call_a_step(tiny, noise):
+    with calls(tiny) as sizes:
+        physnb.generate(tiny, noise, 5, prompt="a ball")
+    assert sizes == [3] * 5
+
+
+def test_corruption_depends_on_clip_and_seed_but_not_on_batch(tiny, noise):
+    def run(x, **edit):
+        return physnb.generate(tiny, x, 4, edits=[physnb.Corrupt(block=1, **edit)])
+
+    clean, corrupted = physnb.generate(tiny, noise, 4), run(noise)
+    assert torch.equal(run(noise, alpha=0), clean)
+    assert (corrupted - clean).abs().mean() > 0.01
+    assert (run(noise, seed=1) - corrupted).abs().mean() > 0.01
+    torch.testing.assert_close(run(noise[2:]), corrupted[2:], atol=1e-5, rtol=0)
+    assert hooks_left(tiny) == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"steps": 0}, "steps must be"),
+        ({"steps": 2.5}, "steps must be"),
+        ({"integrator": "rk4"}, "euler, heun"),
+        ({"steps": 4, "stop": 0.3}, "not on the grid"),
+        ({"start": 1, "stop": 0}, "wrong way"),
+        ({"negative": "floats"}, "guidance=1"),
+        ({"prompt": ["one", "two"]}, "2 prompts for 3 clips"),
+        ({"edits": [physnb.Corrupt(3)]}, "0 to 2"),
+    ],
+)
+def test_bad_options_are_named(tiny, noise, options, message):
+    with pytest.raises(ValueError, match=message):
+        physnb.generate(tiny, noise, **options)
