@@ -52,6 +52,9 @@ stages:
       - physnb/baselines.py
       - physnb/mini/check.py
       - physnb/mini/draw.py
+      - physnb/mini/world.py
+      - physnb/clips.py
+      - physnb/video.py
       - physnb/mini/tracking.py
       - physnb/plot
       - physnb/probes
@@ -73,6 +76,9 @@ stages:
       - physnb/flow.py
       - physnb/integrators.py
       - physnb/mini/draw.py
+      - physnb/mini/world.py
+      - physnb/clips.py
+      - physnb/video.py
       - physnb/plot
       - physnb/weights
     outs:
@@ -99,6 +105,9 @@ stages:
       - physnb/hooks.py
       - physnb/integrators.py
       - physnb/mini/draw.py
+      - physnb/mini/world.py
+      - physnb/clips.py
+      - physnb/video.py
       - physnb/record.py
       - physnb/store.py
       - physnb/weights
@@ -137,7 +146,11 @@ stages:
       - physnb/flow.py
       - physnb/integrators.py
       - physnb/mini/check.py
+      - physnb/mini/captions.py
+      - physnb/mini/draw.py
       - physnb/mini/quality.py
+      - physnb/mini/scenes.py
+      - physnb/mini/world.py
       - physnb/mini/tracking.py
       - physnb/weights/${item.backbone}
     outs:

@@ -10,8 +10,14 @@ import re
 
 from nbval.plugin import IPyNbCell
 
-DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?)")
+DECIMAL = re.compile(r"([-+]?\d+\.\d+)")
 os.environ["TQDM_DISABLE"] = "1"  # progress bars hold timings
+
+
+def close(a, b):
+    """Within 0.02 for two decimals; a number shown more finely is held more tightly."""
+    fine = max(len(number.split(".")[1]) for number in (a, b)) > 2
+    return math.isclose(float(a), float(b), abs_tol=0.0031 if fine else 0.021, rel_tol=0.01)
 
 
 class Output(str):
@@ -19,10 +25,8 @@ class Output(str):
 
     def __eq__(self, other):
         ours, theirs = DECIMAL.split(self), DECIMAL.split(other)
-        return [text.split() for text in ours[::2]] == [text.split() for text in theirs[::2]] and all(
-            math.isclose(float(a), float(b), abs_tol=0.021, rel_tol=0.01)
-            for a, b in zip(ours[1::2], theirs[1::2], strict=True)
-        )
+        words = [[text.split() for text in parts[::2]] for parts in (ours, theirs)]
+        return words[0] == words[1] and all(map(close, ours[1::2], theirs[1::2]))
 
     def __ne__(self, other):
         return not self == other

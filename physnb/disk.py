@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -44,12 +46,17 @@ def write_entry(key: str, arrays: dict[str, np.ndarray]) -> None:
         raise OSError(f"The cache in {cache_folder()} cannot be written: {error.strerror}. {advice}") from error
 
 
+def remembered(identity: Any, fingerprint: Callable[[], str]) -> str:
+    """A costly fingerprint, worked out once for each `identity`."""
+    if not (entry := read_entry(key := "files/" + digest(identity))):
+        write_entry(key, entry := {"digest": np.frombuffer(fingerprint().encode(), np.uint8)})
+    return entry["digest"].tobytes().decode()
+
+
 def remembered_digest(path: Path) -> str:
     """A file's fingerprint. A large file is read again only after it has been touched."""
     status = path.stat()
     if status.st_size < _LARGE:
         return digest_file(path)
-    key = "files/" + digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
-    if not (entry := read_entry(key)):
-        write_entry(key, entry := {"digest": np.frombuffer(digest_file(path).encode(), np.uint8)})
-    return entry["digest"].tobytes().decode()
+    identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return remembered(identity, lambda: digest_file(path))

@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from physnb.backbones.base import Generator
 from physnb.cpu import fast_linear
-from physnb.files import digest_array
 from physnb.hooks import Corrupt, check_edits, edited
 from physnb.integrators import Field, check_integrator, integrate
 
 Prompt = str | Sequence[str] | None
+Names = Sequence[str] | None
 MAX_STEPS = 10_000
 
 
@@ -60,11 +60,18 @@ def field(model: Generator, text: Tensor, edits: Sequence[Corrupt] = (), names: 
     return velocity
 
 
-def _prompted(model: Generator, x: Tensor, prompt: Prompt, edits: Sequence[Corrupt]) -> Field:
-    if not (prompt is None or isinstance(prompt, str) or len(prompt) == len(x)):
-        raise ValueError(f"There are {len(prompt)} prompts for {len(x)} clips; give one string, or one for each.")
-    names = [digest_array(clip) for clip in x.cpu().numpy()] if edits else []
-    return field(model, model.embed(model.prompt if prompt is None else prompt), edits, names)
+def _signature(clip: Tensor) -> str:
+    """A name for a clip that, unlike a hash, survives the rounding by which its latents differ from batch to batch."""
+    return str([bool(clip.flatten()[offset::31].sum() > 0) for offset in range(31)])
+
+
+def _prompted(model: Generator, x: Tensor, prompt: Prompt, edits: Sequence[Corrupt], names: Names) -> Field:
+    for what, given in (("prompts", prompt), ("names", names)):
+        if not (given is None or isinstance(given, str) or len(given) == len(x)):
+            raise ValueError(f"There are {len(given)} {what} for {len(x)} clips.")
+    if names is None:
+        names = [_signature(clip) for clip in x.cpu()] if edits else []
+    return field(model, model.embed(model.prompt if prompt is None else prompt), edits, list(names))
 
 
 def _points(steps: int, integrator: str, start: float, stop: float, direction: int) -> range:
@@ -104,11 +111,12 @@ def invert(
     stop: float = 0.0,
     prompt: Prompt = None,
     edits: Sequence[Corrupt] = (),
+    names: Names = None,
     callback: Callable[[Step], object] | None = None,
 ) -> Tensor:
     """Recover the noise behind `latents`, by running the sampler backwards from t = `start` to t = `stop`."""
     x, points = model.as_latents(latents), _points(steps, integrator, start, stop, -1)
-    return _run(_prompted(model, x, prompt, edits), x, model.grid(steps), points, integrator, callback)
+    return _run(_prompted(model, x, prompt, edits, names), x, model.grid(steps), points, integrator, callback)
 
 
 def generate(
@@ -123,19 +131,21 @@ def generate(
     negative: Prompt = None,
     guidance: float = 1.0,
     edits: Sequence[Corrupt] = (),
+    names: Names = None,
     callback: Callable[[Step], object] | None = None,
 ) -> Tensor:
     """Sample latents from `noise`, from t = `start` to t = `stop`.
 
     `prompt` and `negative` are one string, or one for each clip. At a `guidance` other than 1, the velocity is pushed
-    away from that of `negative` (by default the empty prompt), at twice the cost.
+    away from that of `negative` (by default the empty prompt), at twice the cost. `names`, one for each clip, seed
+    the noise of `edits`; by default a clip is known by its starting state.
     """
     if negative is not None and guidance == 1:
         raise ValueError("A negative prompt does nothing at guidance=1. Raise guidance, or leave the negative out.")
     x, points = model.as_latents(noise), _points(steps, integrator, start, stop, 1)
-    velocity = wanted = _prompted(model, x, prompt, edits)
+    velocity = wanted = _prompted(model, x, prompt, edits, names)
     if guidance != 1:
-        unwanted = _prompted(model, x, "" if negative is None else negative, edits)
+        unwanted = _prompted(model, x, "" if negative is None else negative, edits, names)
 
         def velocity(x: Tensor, sigma: float) -> Tensor:
             return torch.lerp(unwanted(x, sigma), wanted(x, sigma), guidance)

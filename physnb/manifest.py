@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import glob
 import math
 from pathlib import Path
 from unicodedata import normalize
@@ -26,8 +27,8 @@ def read_one(video: Path) -> Clips:
 
 def read_folder(folder: Path) -> Clips:
     """Every video in a folder and below it, in natural order, unlabelled."""
-    found = (file.relative_to(folder) for file in folder.rglob("*") if file.suffix.lower() in VIDEO_SUFFIXES)
-    names = sorted((name for name in found if not any(part[0] == "." for part in name.parts)), key=natural)
+    found = map(Path, glob.iglob("**", root_dir=folder, recursive=True))  # follows links, and leaves out hidden files
+    names = sorted((name for name in found if name.suffix.lower() in VIDEO_SUFFIXES), key=natural)
     if not names:
         raise ValueError(f"{folder} holds no videos ({', '.join(sorted(VIDEO_SUFFIXES))}).")
     table = pd.DataFrame({"path": [name.as_posix() for name in names]})

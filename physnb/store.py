@@ -54,15 +54,19 @@ def with_all_axes(acts: xr.DataArray) -> xr.DataArray:
     return acts.assign_coords(sigma=("t", np.ravel(acts["sigma"]))).transpose(*DIMS)
 
 
-def _is_store(path: Path) -> bool:
-    return (path / "activations" / "zarr.json").is_file()
+def _open(path: Path) -> xr.Dataset | None:
+    """The folder's content, if it is what `save_activations` writes and nothing more."""
+    if not (path / "activations" / "zarr.json").is_file():
+        return None
+    dataset = xr.open_zarr(path, chunks=None, consolidated=False)
+    return dataset if "physnb_format" in dataset.attrs and list(dataset) == ["activations"] else None
 
 
 def save_activations(acts: xr.DataArray, path: PathLike) -> None:
     """Write a Zarr folder. Once whole it replaces earlier activations at `path`, and never anything else."""
     path = Path(path).expanduser().absolute()
-    if path.exists() and not _is_store(path):
-        raise FileExistsError(f"{path} exists and does not hold activations; choose a new name.")
+    if path.exists() and _open(path) is None:
+        raise FileExistsError(f"{path} exists and holds something other than activations; choose a new name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     dataset = with_all_axes(acts).drop_encoding().to_dataset(name="activations").assign_attrs(physnb_format=FORMAT)
     encoding = {"activations": {"chunks": (min(acts.sizes["clip"], 4096), 1, 1, acts.sizes["channel"])}}
@@ -76,9 +80,8 @@ def save_activations(acts: xr.DataArray, path: PathLike) -> None:
 def open_activations(path: PathLike) -> xr.DataArray:
     """Open what `save_activations` wrote. Values are read when used, and no model is needed."""
     path = Path(path).expanduser().absolute()
-    if not _is_store(path):
+    if (dataset := _open(path)) is None:
         raise FileNotFoundError(f"{path} does not hold activations.")
-    dataset = xr.open_zarr(path, chunks=None, consolidated=False)
     if (found := dataset.attrs.get("physnb_format")) != FORMAT:
         raise ValueError(f"{path} is in format {found}; this release of physnb reads format {FORMAT}.")
     return dataset["activations"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from physnb.files import PathLike
 
@@ -45,21 +45,36 @@ def frame_files(folder: Path) -> list[Path]:
     return sorted(files, key=natural)
 
 
+def _picture(file: Path) -> np.ndarray:
+    with Image.open(file) as image:
+        upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to 8 bits, not scale it
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    return np.asarray(upright.convert("RGB"))
+
+
+def _duration(frame: av.VideoFrame) -> float:
+    return float(frame.duration * (frame.time_base or 0))
+
+
 def _decode(path: Path) -> Iterator[tuple[av.VideoFrame, float]]:
     """Each frame of the main video stream, with its pixel aspect."""
-    count = 0
+    last = None
     try:
         with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream):
                 raise ValueError(f"{path} has no video stream.")
-            for frame in container.decode(stream):
-                count += 1
-                yield frame, float(stream.sample_aspect_ratio or 1)
+            for last in container.decode(stream):
+                yield last, float(stream.sample_aspect_ratio or 1)
+            whole = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+            declared = float((stream.duration or 0) * (stream.time_base or 0)) or whole
     except av.FFmpegError as error:
         raise ValueError(f"{path} cannot be read as a video: {error.strerror}.") from error
-    if count == 0:
+    if last is None:
         raise ValueError(f"{path} holds no frames.")
+    if last.time is not None and (end := last.time + _duration(last)) < 0.9 * declared - 0.5:
+        raise ValueError(f"{path} seems to be cut short: its frames end at {end:.1f} s of a stated {declared:.1f} s.")
 
 
 def check_video(path: Path) -> None:
@@ -78,7 +93,7 @@ def _upright(frame: av.VideoFrame, size: int | None, aspect: float) -> np.ndarra
 
 def _chosen(path: Path, frames: int | None, start: float | None, end: float | None) -> np.ndarray:
     """Indices of the frames nearest to evenly spaced times. Headers lie about length, so this decodes the file."""
-    stamps = [(frame.time, float(frame.duration * (frame.time_base or 0))) for frame, _ in _decode(path)]
+    stamps = [(frame.time, _duration(frame)) for frame, _ in _decode(path)]
     if any(time is None for time, _ in stamps):
         if start is not None or end is not None:
             raise ValueError(f"{path} has no timestamps, so start and end cannot be applied to it.")
@@ -119,7 +134,7 @@ def read_video(
         if start is not None or end is not None:
             raise ValueError(f"{path} is a folder of frames, which has no clock for start and end.")
         files = frame_files(path)
-        kept = [fit(np.asarray(Image.open(files[i]).convert("RGB")), size) for i in spread(len(files), frames)]
+        kept = [fit(_picture(files[i]), size) for i in spread(len(files), frames)]
     else:
         repeats, kept = np.bincount(_chosen(path, frames, start, end)), []
         for times, (frame, aspect) in zip(repeats, _decode(path), strict=False):

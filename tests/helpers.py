@@ -35,7 +35,9 @@ def as_activations(values, **columns):
     """Wrap [clip, t, block, channel] and columns of labels."""
     clips = Clips.from_arrays(np.zeros((len(values), 1, 1, 1, 3), np.uint8), **columns)
     t = [0.5, 0.8, 1.0][: values.shape[1]]
-    return labelled(values.astype(np.float32), clips, t, [1 - level for level in t], {"weights": "made up"})
+    return labelled(
+        values.astype(np.float32), clips, t, [1 - level for level in t], {"weights": "made up", "steps": 10}
+    )
 
 
 def quadruplets(rng, scenes=30, signal=(0.0,), channels=8, levels=1):

@@ -29,6 +29,11 @@ def test_a_folder_gives_unlabelled_clips_in_natural_order(folder):
     assert clips.read(frames=3, size=8).shape == (3, 3, 8, 8, 3)
 
 
+def test_a_linked_folder_is_followed(folder):
+    (folder / "link").symlink_to(write_video(folder.parent / "elsewhere" / "b.mkv", counting(2)).parent)
+    assert "link/b.mkv" in physnb.load_clips(folder).table.path.tolist()
+
+
 @given(
     rows=st.lists(st.tuples(spellings, names), min_size=1, max_size=4),
     separator=st.sampled_from(",;\t"),

@@ -69,7 +69,14 @@ def test_corruption_depends_on_clip_and_seed_but_not_on_batch(tiny, noise):
     assert (corrupted - clean).abs().mean() > 0.01
     assert (run(noise, seed=1) - corrupted).abs().mean() > 0.01
     torch.testing.assert_close(run(noise[2:]), corrupted[2:], atol=1e-5, rtol=0)
+    torch.testing.assert_close(run(noise + 1e-6), corrupted, atol=1e-4, rtol=0)
     assert hooks_left(tiny) == 0
+
+
+def test_names_decide_the_corruption(tiny, noise):
+    a, b, c = physnb.generate(tiny, noise[[0, 0, 0]], 4, edits=[physnb.Corrupt(1)], names=["a", "b", "a"])
+    torch.testing.assert_close(a, c)
+    assert (a - b).abs().mean() > 0.01
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from helpers import as_activations, quadruplets
 
 import physnb
@@ -47,3 +48,10 @@ def test_another_folder_is_neither_replaced_nor_opened(acts, tmp_path):
     with pytest.raises(FileNotFoundError, match="does not hold activations"):
         physnb.open_activations(tmp_path)
     assert (tmp_path / "thesis.tex").exists()
+
+
+def test_a_zarr_store_with_other_arrays_is_not_replaced(acts, tmp_path):
+    physnb.save_activations(acts, tmp_path / "acts")
+    xr.Dataset({"mine": ("row", [1, 2])}).to_zarr(tmp_path / "acts", mode="a", consolidated=False)
+    with pytest.raises(FileExistsError):
+        physnb.save_activations(acts, tmp_path / "acts")

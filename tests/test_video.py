@@ -46,6 +46,20 @@ def test_a_folder_of_frames_is_read_in_natural_order(tmp_path):
     assert shown(read_video(tmp_path)) == list(range(12))
 
 
+def test_frames_are_turned_upright_and_16_bits_are_scaled(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.full((8, 16), 0x4000, np.uint16)).save(tmp_path / "1.png", exif=exif)
+    np.testing.assert_array_equal(read_video(tmp_path), np.full((1, 16, 8, 3), 0x40))
+
+
+def test_a_file_cut_short_is_refused(tmp_path):
+    path = write_video(tmp_path / "a.mkv", np.random.default_rng(0).integers(256, size=(60, 16, 16, 3), dtype=np.uint8))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ValueError, match="cut short"):
+        read_video(path, frames=5)
+
+
 def test_faults_name_the_file(tmp_path):
     (tmp_path / "notes.mp4").write_text("not a video")
     with pytest.raises(ValueError, match=r"notes\.mp4 cannot be read"):

@@ -9,7 +9,7 @@ from typing import Any
 
 from huggingface_hub import snapshot_download
 
-from physnb.disk import remembered_digest
+from physnb.disk import remembered, remembered_digest
 from physnb.files import digest
 
 
@@ -57,11 +57,13 @@ class Checkpoint:
         return self.folder / name
 
     def digest(self, *parts: str) -> str:
-        """A fingerprint of some components that neither downloads nor loads them."""
-        if self.revision is not None:
-            return digest([self.source, self.revision, parts])
-        files = [file for part in parts for file in sorted(self.part(part).iterdir()) if file.name[0] != "."]
-        return digest([remembered_digest(file) for file in files if file.is_file()])
+        """A fingerprint of some components' files: the same in a local copy, or after a commit that leaves them be."""
+
+        def of_files() -> str:
+            files = [file for part in parts for file in sorted(self.part(part).iterdir()) if file.name[0] != "."]
+            return digest([remembered_digest(file) for file in files if file.is_file()])
+
+        return of_files() if self.revision is None else remembered([self.source, self.revision, parts], of_files)
 
 
 def load_network(kind: Any, folder: Path, **options: Any) -> Any:

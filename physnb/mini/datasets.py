@@ -65,6 +65,10 @@ def _words(shot: Shot, rng: np.random.Generator) -> dict[str, str]:
     return captions | {"tags": " ".join(tags(present))}
 
 
+def _name(kind: str, index: int, seed: int) -> str:
+    return f"{kind}-{index:03d}" + (f"-seed{seed}" if seed else "")
+
+
 def _voe(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
     for category, build in (voe.SPLICED | voe.CROSSED | voe.MATCHED).items():
         for index in range(scenes or (80 if category in voe.SPLICED else 60)):
@@ -72,7 +76,7 @@ def _voe(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
             shots, frames = until(partial(build, rng, COMMON[index % len(COMMON)], occluded))
             # An implausible clip is captioned as the plausible one that it begins like: what should have happened.
             words = [_words(shot, rng) for shot in shots[:2]] * 2
-            scene = f"{category}-{index:03d}"
+            scene = _name(category, index, seed)
             for number, shot in enumerate(shots):
                 labels = {
                     "path": f"{scene}/{number + 1}",
@@ -86,7 +90,7 @@ def _voe(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
 
 def _parabolas(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
     for index in range(scenes or 400):
-        rng, scene = stream("parabolas", index, seed), f"parabola-{index:03d}"
+        rng, scene = stream("parabolas", index, seed), _name("parabola", index, seed)
         track = throw(rng, "rubber", "ball")
         labels = {"path": scene, "plausible": True, "scene": scene, "category": "parabola"}
         start = dict(zip(("x0", "y0", "vx0", "vy0"), (*track.xy[0], *track.velocity), strict=True))

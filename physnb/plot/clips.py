@@ -41,7 +41,8 @@ def play(
     for (x, y), video in zip(corners, videos, strict=True):
         for frame, pixels in zip(frames, video, strict=True):
             frame.paste(Image.fromarray(pixels).resize((width, height), resample), (x, y + top))
-    palette = Image.fromarray(np.vstack([frames[0], frames[len(frames) // 2], frames[-1]])).quantize(
+    # One palette for all frames keeps a notebook small.
+    palette = Image.fromarray(np.vstack([np.asarray(frame) for frame in frames])).quantize(
         256, Image.Quantize.FASTOCTREE
     )
     frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]

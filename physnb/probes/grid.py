@@ -49,6 +49,7 @@ def _cells(
     tested = [np.unique(scenes[rows]).tolist() for rows in test]
     shares = (test & implausible).sum(1) / test.sum(1)
     splits: dict[str, Any] = {
+        "encoder": "steps" not in acts.attrs.get("settings", {}),
         "majority": np.maximum(shares, 1 - shares),
         "train_scenes": [len(set(scenes)) - len(names) for names in tested],
         "test_scenes": [len(names) for names in tested],

@@ -27,7 +27,7 @@ def picked(scores: pd.DataFrame) -> pd.DataFrame:
 def at_level(table: pd.DataFrame, t: float) -> pd.DataFrame:
     """The rows at level `t`. An encoder sees only the clean clip, so its one level stands for any."""
     levels = sorted(table.t.unique().tolist())
-    rows = table if levels == [1] else table[np.isclose(table.t, t)]
+    rows = table if table.encoder.all() else table[np.isclose(table.t, t)]
     if rows.empty:
         raise ValueError(f"There are no scores at t = {t}; the levels are {levels}.")
     return rows
@@ -60,10 +60,21 @@ def verdict(low: float, high: float) -> str:
     return "does not hold" if high < MARGIN else "undecided"
 
 
+def _reach(offset: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Half-widths of intervals that leave out 0 just where Holm's procedure rejects `offset` = 0."""
+    p = 2 * stats.t.sf(np.abs(offset) / (error + 1e-12), freedom)
+    alpha, remaining = np.empty(len(p)), len(p)
+    for row in np.argsort(p):  # the level relaxes after each rejection, and stays put from the first failure on
+        alpha[row] = ALPHA / remaining
+        remaining -= int(p[row] < alpha[row])
+    return error * stats.t.isf(alpha / 2, freedom)
+
+
 def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5) -> pd.DataFrame:
     """Does `scores` beat `control` at level `t`? A row for each category, from paired differences on the same splits.
 
-    Intervals are widened by Holm's correction across the categories.
+    Each end of the interval has Holm's correction across the categories, for the question that it answers: `low` for
+    whether the gain is above 0, and `high` for whether it is below the margin.
     """
     ours, theirs = (picked(at_level(table, t)) for table in (scores, control))
     paired = ours.merge(theirs, on=["category", "seed", "split"], suffixes=("", "_control"))
@@ -72,12 +83,6 @@ def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5) -> pd.D
     groups = paired.groupby("category", sort=False)
     table = groups[["accuracy", "accuracy_control"]].mean().rename(columns={"accuracy_control": "control"})
     gain, error, freedom = np.array([_estimate(g.accuracy - g.accuracy_control, g) for _, g in groups]).T
-    p = 2 * stats.t.sf(np.abs(gain) / (error + 1e-12), freedom)
-
-    alpha, remaining = np.empty(len(p)), len(p)
-    for row in np.argsort(p):  # the level relaxes after each rejection, and stays put from the first failure on
-        alpha[row] = ALPHA / remaining
-        remaining -= int(p[row] < alpha[row])
-    reach = error * stats.t.isf(alpha / 2, freedom)
-    table = table.assign(gain=gain, low=gain - reach, high=gain + reach)
+    low, high = gain - _reach(gain, error, freedom), gain + _reach(gain - MARGIN, error, freedom)
+    table = table.assign(gain=gain, low=low, high=high)
     return table.assign(verdict=list(map(verdict, table.low, table.high))).reset_index()

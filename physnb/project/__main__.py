@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-from physnb.project import ROOT, notebooks
+from physnb.project import ROOT, Run, notebooks
 
 
 def dataset(name: str) -> None:
@@ -25,7 +24,6 @@ def train() -> None:
 def samples(profile: str, backbone: str) -> None:
     from physnb import load_backbone
     from physnb.mini.quality import sample_quality
-    from physnb.project import Run
 
     Run(profile, backbone, save=True).table("sample_quality", sample_quality(load_backbone(backbone)))
 
@@ -33,7 +31,7 @@ def samples(profile: str, backbone: str) -> None:
 def run(name: str, backbone: str = "", recording_only: bool = False) -> None:
     values = notebooks.parameters(name)
     values.update(save=True, **({"backbone": backbone} if backbone else {}))
-    output = notebooks.BUILD / "notebooks" / values["profile"] / Path(backbone).name / f"{name}.ipynb"
+    output = Run(values["profile"], backbone).path("build/notebooks", f"{name}.ipynb")
     notebooks.execute(name, values, output, recording_only)
 
 

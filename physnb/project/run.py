@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import physnb
+from physnb.cache import METHOD
+from physnb.disk import remembered_digest
 from physnb.files import digest, replacing
+from physnb.names import BACKBONES, SIMULATED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,13 +37,16 @@ class Run:
         """For a figure's title."""
         return ", ".join(filter(None, (Path(self.backbone).name, f"{self.profile} profile")))
 
-    def _path(self, folder: str, name: str) -> Path:
-        return ROOT / folder / self.profile / Path(self.backbone).name / name
+    def path(self, folder: str, name: str) -> Path:
+        """A folder or hub id gets a suffix, since two of them can end alike."""
+        backbone = self.backbone
+        if backbone and backbone not in BACKBONES:
+            source = Path(backbone).expanduser()
+            backbone = f"{source.name}-{digest(str(source.resolve()) if source.exists() else backbone)[:6]}"
+        return ROOT / folder / self.profile / backbone / name
 
     def clips(self, dataset: str, scenes: int | None = None) -> physnb.Clips:
         """`load_clips`, from the copy that DVC holds if there is one. `scenes` simulates a smaller set."""
-        from physnb.names import SIMULATED
-
         if scenes is not None:
             return physnb.load_clips(dataset, scenes=scenes)
         held = ROOT / "data" / "datasets" / dataset
@@ -48,10 +54,6 @@ class Run:
 
     def _request(self, clips: physnb.Clips, *settings: Any) -> str:
         """What was asked for, told without loading or downloading the model, and whatever the device."""
-        from physnb.cache import METHOD
-        from physnb.disk import remembered_digest
-        from physnb.names import BACKBONES
-
         source = Path(BACKBONES.get(self.backbone, self.backbone)).expanduser()
         files = sorted(file for file in source.rglob("*") if file.suffix in (".json", ".safetensors"))
         weights = [remembered_digest(file) for file in files] or self.backbone
@@ -66,7 +68,7 @@ class Run:
         **options: Any,
     ) -> xr.DataArray:
         """`physnb.activations(load_backbone(backbone), clips, **options)`, or DVC's copy if it was asked for alike."""
-        path = self._path("data/activations", f"{arm}.zarr")
+        path = self.path("data/activations", f"{arm}.zarr")
         request = self._request(clips, vae_latents, random_weights, options)
         if path.exists() and (held := physnb.open_activations(path)).attrs.get("request") == request:
             return held
@@ -79,13 +81,13 @@ class Run:
     def table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         """Keep a result table as CSV, and hand it back."""
         if self.save:
-            with replacing(self._path("data/results", f"{name}.csv")) as scratch:
+            with replacing(self.path("data/results", f"{name}.csv")) as scratch:
                 table.round(4).to_csv(scratch, index=any(table.index.names))
         return table
 
     def figure(self, name: str, figure: Figure) -> Figure:
         """Keep a figure as PNG, and hand it back."""
         if self.save:
-            with replacing(self._path("figures", f"{name}.png")) as scratch:
+            with replacing(self.path("figures", f"{name}.png")) as scratch:
                 figure.savefig(scratch, format="png", metadata={"Software": None})
         return figure

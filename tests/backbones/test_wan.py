@@ -115,9 +115,12 @@ def test_a_hub_model_is_fetched_a_part_at_a_time_at_one_revision(tiny_folder, mo
 
     monkeypatch.setattr(checkpoint, "snapshot_download", hub)
     model = physnb.load_backbone("wan-1.3b")
-    model.settings()
     assert model.source == "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"
     assert asked[1:] == [(f"{part}/*", tiny_folder.name) for part in ("scheduler", "vae", "transformer")]
+    assert model.text_settings() == physnb.load_backbone(tiny_folder).text_settings()
+    asked.clear()
+    model.text_settings()
+    assert asked == []
 
 
 def test_what_is_not_a_wan_pipeline_is_named(copy, tmp_path):

@@ -63,7 +63,8 @@ def test_change_baselines_fail_on_the_matched_categories(many, baseline):
 
 def test_scenes_are_seeded_and_independent_of_how_many_are_drawn(many, clips):
     assert clips.digests() == many[many.table.path.isin(clips.table.path)].digests()
-    assert not set(clips.digests()) & set(physnb.load_clips("voe", scenes=2, seed=1).digests())
+    other = physnb.load_clips("voe", scenes=2, seed=1)
+    assert not {*clips.digests(), *clips.table.scene} & {*other.digests(), *other.table.scene}
 
 
 def test_training_shares_no_seed_with_evaluation_and_keeps_one_material_rare():

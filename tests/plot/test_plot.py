@@ -33,5 +33,5 @@ def test_bars_rise_from_chance_to_the_headline(scores):
 
 
 def test_an_animation_holds_every_frame():
-    image = Image.open(io.BytesIO(physnb.plot.play(np.stack([counting(5)] * 2), ["<b>", "b"]).png))
+    image = Image.open(io.BytesIO(physnb.plot.play(np.stack([50 * counting(5)] * 2), ["<b>", "b"]).png))
     assert image.n_frames == 5

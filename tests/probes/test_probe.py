@@ -32,7 +32,7 @@ def test_block_and_category_can_be_chosen(acts):
 
 def test_activations_made_in_another_way_are_refused(acts):
     with pytest.raises(ValueError, match="weights is 'other', where the probe had 'made up'"):
-        physnb.fit_probe(acts).surprise(acts.assign_attrs(settings={"weights": "other"}))
+        physnb.fit_probe(acts).surprise(acts.assign_attrs(settings={"weights": "other", "steps": 10}))
 
 
 def test_a_file_that_is_no_probe_is_named(tmp_path):

@@ -49,7 +49,7 @@ def test_the_interval_covers_the_truth_when_there_is_a_signal():
 
 def made_up(**accuracies):
     fixed = {"t": 0.5, "sigma": 0.75, "block": 0, "inner_loss": 0, "train_scenes": 18, "test_scenes": 12}
-    splits = {"seed": range(20), "split": range(20), "pairwise": 0, "auc": 0, "majority": 0.5}
+    splits = {"seed": range(20), "split": range(20), "pairwise": 0, "auc": 0, "majority": 0.5, "encoder": False}
     return pd.concat([pd.DataFrame({"category": k, "accuracy": v} | fixed | splits) for k, v in accuracies.items()])
 
 
@@ -67,7 +67,8 @@ def test_contrasts_are_paired_and_corrected_by_holm():
     scores = made_up(clear=shared + 0.2 + WOBBLE, slight=shared + 0.038 + WOBBLE, none=shared + WOBBLE)
     table = physnb.compare(scores, made_up(clear=shared, slight=shared, none=shared))
     assert table.verdict.tolist() == ["holds", "undecided", "does not hold"]
-    assert (table.high - table.gain).tolist() == pytest.approx(ERROR * stats.t.isf(0.025 / np.array([3, 2, 2]), 19))
+    for reach, tests_left in [(table.gain - table.low, [3, 2, 2]), (table.high - table.gain, [3, 1, 2])]:
+        assert reach.tolist() == pytest.approx(ERROR * stats.t.isf(0.025 / np.array(tests_left), 19))
     assert verdict(0.01, 0.04) == "negligible"
 
 
@@ -75,3 +76,10 @@ def test_scores_of_other_splits_cannot_be_compared():
     scores = made_up(a=0.8 + WOBBLE)
     with pytest.raises(ValueError, match="cannot be paired"):
         physnb.compare(scores, scores.assign(split=scores.split + 1))
+
+
+def test_only_an_encoders_one_level_stands_for_another():
+    scores = made_up(a=0.8 + WOBBLE)
+    assert physnb.compare(scores, scores.assign(t=1.0, encoder=True)).gain.tolist() == [0]
+    with pytest.raises(ValueError, match=r"no scores at t = 0\.5"):
+        physnb.compare(scores, scores.assign(t=1.0))

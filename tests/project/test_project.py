@@ -71,9 +71,15 @@ def test_held_activations_are_opened_without_a_model_only_if_they_match(tiny_fol
             later.activations("arm", other_clips, **options)
 
 
+def test_backbones_that_end_alike_keep_their_results_apart():
+    names = ["mini-wan", "tuned/mini-wan", "other/mini-wan"]
+    assert len({Run("mini", name).path("figures", "heatmap.png") for name in names}) == 3
+
+
 def test_nbval_allows_rounding_and_nothing_more():
     output = runpy.run_path(str(ROOT / "notebooks" / "conftest.py"))["Output"]
-    assert output("shape  0.90 -0.00 holds") == output("shape 0.89  0.01 holds")
+    assert output("shape  0.90 -0.00 holds") == output("shape 0.89  +0.01 holds")
+    assert output("0.001") != output("0.010")
     for other in ("shape 0.85 0.00 holds", "shape 0.90 0.00 undecided", "shape 0.90 holds"):
         assert output("shape 0.90 0.00 holds") != output(other)
 
