@@ -1,4 +1,4 @@
-"""Faster fp32 linear layers on x86 processors."""
+"""The same fp32 arithmetic, faster on a CPU."""
 
 from __future__ import annotations
 
@@ -31,3 +31,10 @@ class fast_linear(TorchFunctionMode):
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return (_as_convolution if func is functional.linear and self.pays else func)(*args, **(kwargs or {}))
+
+
+def channels_last(network: torch.nn.Module) -> None:
+    """Store the weights of 3-D convolutions in the order that oneDNN computes in, to spare a copy at every layer."""
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv3d):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last_3d)

@@ -17,6 +17,7 @@ from torch import Tensor
 from physnb.backbones.base import Generator
 from physnb.backbones.checkpoint import Checkpoint, load_network
 from physnb.backbones.wan_text import embed_prompts, padding_counted
+from physnb.cpu import channels_last
 from physnb.files import PathLike
 
 DEFAULTS = {"frames": 81, "size": 256, "text_length": 512, "prompt": ""}  # the paper's setting
@@ -50,6 +51,8 @@ class Wan(Generator):
 
         self.scheduler = _scheduler(checkpoint)
         self.vae = load_network(AutoencoderKLWan, checkpoint.part("vae"), dtype=torch.float32).to(self.device)
+        if self.device.type == "cpu":
+            channels_last(self.vae)
         if not isinstance(transformer, torch.nn.Module):
             folder = checkpoint.part("transformer") if transformer is None else Path(transformer).expanduser()
             transformer = load_network(WanTransformer3DModel, folder, dtype=self.dtype)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +15,7 @@ from diffusers import UniPCMultistepScheduler, WanPipeline
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from physnb.files import replacing
+from physnb.files import digest, replacing
 from physnb.mini import wan_transformer, wan_vae
 from physnb.mini.captions import describe
 from physnb.mini.draw import draw
@@ -43,16 +42,25 @@ def examples(purpose: str, indices: Any, balanced: bool = False) -> tuple[Tensor
 
 
 def recipe(vae: Budget = VAE, transformer: Budget = TRANSFORMER) -> dict[str, Any]:
-    """The settings that decide the weights. The captions of some scenes stand for the world that they describe."""
-    sample = json.dumps(examples("train", range(32))[1])
+    """The settings that decide the weights. Some scenes' captions and colours stand for the whole world."""
+    videos, captions = examples("train", range(32))
     networks = {"vae": wan_vae.build_vae(), "transformer": wan_transformer.build_transformer()}
     return {
         "vae": asdict(vae) | {"kl_weight": wan_vae.KL_WEIGHT},
         "transformer": asdict(transformer) | {"caption_mix": list(wan_transformer.CAPTION_MIX)},
         "parameters": {name: network.num_parameters() for name, network in networks.items()},
         "rare_share": RARE_SHARE,
-        "world": hashlib.sha256(sample.encode()).hexdigest()[:16],
+        "shift": wan_transformer.SHIFT,
+        "stock_length_share": wan_transformer.STOCK_SHARE,
+        "captions": digest(captions),
+        "mean_colour": videos.numpy().mean((0, 1, 2, 3)).round(1).tolist(),
     }
+
+
+def run_name(settings: dict[str, Any]) -> str:
+    """Names the folder of checkpoints, so that other settings or edited code start afresh."""
+    code = [file.read_text(encoding="utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))]
+    return digest([settings, code])[:12]
 
 
 def _share(count: int) -> np.ndarray:
@@ -109,9 +117,9 @@ def _train_pipeline(autoencoder: Any, budget: Budget, work: Path) -> tuple[Any, 
 def train_mini_wan(
     folder: Path, table: Path, checkpoints: Path, vae: Budget = VAE, transformer: Budget = TRANSFORMER
 ) -> None:
-    """Write a stock pipeline folder, in half precision, and the loss curves. Only the same recipe resumes."""
+    """Write a stock pipeline folder, in half precision, and the loss curves. Only the same run resumes."""
     settings = recipe(vae, transformer)
-    work = checkpoints / hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
+    work = checkpoints / run_name(settings)
     autoencoder, vae_log = _train_vae(vae, work)
     pipeline, transformer_log = _train_pipeline(autoencoder, transformer, work)
     if not PartialState(cpu=True).is_main_process:

@@ -10,6 +10,8 @@ from diffusers.models.autoencoders.autoencoder_kl_wan import patchify, unpatchif
 from diffusers.models.autoencoders.vae import DiagonalGaussianDistribution
 from torch import Tensor, nn
 
+from physnb.cpu import channels_last
+
 CHANNELS = 16
 KL_WEIGHT = 1e-4
 
@@ -39,9 +41,7 @@ class Reconstruction(nn.Module):
     def __init__(self, vae: Any) -> None:
         super().__init__()
         self.vae = vae
-        for layer in vae.modules():
-            if isinstance(layer, nn.Conv3d):
-                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last_3d)
+        channels_last(vae)
 
     def posterior(self, pixels: Tensor) -> Any:
         """As `vae.encode`, but with all frames after the first in one pass, which trains a third faster."""

@@ -13,17 +13,20 @@ from physnb.plot.style import figure
 from physnb.probes.statistics import at_level, summarize
 
 _NUMBERED_UP_TO = 12  # blocks; with more, the cells are too narrow for their numbers
-_STAR = {"marker": "*", "markersize": 7, "color": "white", "mec": "black", "mew": 0.5, "zorder": 4, "clip_on": False}
+_STAR = {"marker": "*", "markersize": 6.5, "color": "white", "mec": "black", "mew": 0.5, "zorder": 4}
 
 
-def _row(ax: Any, y: float, values: np.ndarray, width: int, floor: float) -> Any:
-    """One row of cells, stretched over `width` columns."""
+def _row(ax: Any, y: float, values: np.ndarray, width: int, starred: bool = False) -> Any:
+    """One row of cells, stretched over `width` columns, perhaps with a star in its best."""
     edges = np.linspace(-0.5, width - 0.5, len(values) + 1)
-    mesh = ax.pcolormesh(edges, [y - 0.5, y + 0.5], values[None], cmap="viridis", vmin=floor, vmax=1)
-    if len(values) <= _NUMBERED_UP_TO:
-        for x, value in zip((edges[:-1] + edges[1:]) / 2, values, strict=True):
-            ink = "black" if value > floor + 0.6 * (1 - floor) else "white"
-            ax.text(x, y, f"{100 * value:.0f}", ha="center", va="center_baseline", fontsize=7, color=ink)
+    mesh = ax.pcolormesh(edges, [y - 0.5, y + 0.5], values[None], cmap="viridis", vmin=0.5, vmax=1)
+    centres, numbered = (edges[:-1] + edges[1:]) / 2, len(values) <= _NUMBERED_UP_TO
+    if starred:
+        ax.plot(centres[best := values.argmax()] - 0.32 * numbered, y, **_STAR)
+        centres[best] += 0.16
+    for x, value in zip(centres, values, strict=True) if numbered else ():
+        ink = "black" if value > 0.8 else "white"
+        ax.text(x, y, f"{100 * value:.0f}", ha="center", va="center_baseline", fontsize=7, color=ink)
     return mesh
 
 
@@ -55,14 +58,12 @@ def heatmap(
                 raise ValueError(f"Category {category!r} has no {value}: no test scene holds both classes.")
             width, heights, names = grid.shape[1], list(map(float, range(len(grid)))), []
             for y, ((level, sigma), cells) in enumerate(grid.iterrows()):
-                mesh = _row(ax, y, cells.to_numpy(), width, 0.5)
-                aside = width <= _NUMBERED_UP_TO  # into the corner, clear of the number
-                ax.plot(cells.argmax() - 0.42 * aside, y - 0.25 * aside, **_STAR)
+                mesh = _row(ax, y, cells.to_numpy(), width, starred=True)
                 names.append(f"t {level:.2f}, \N{GREEK SMALL LETTER SIGMA} {sigma:.2f}")
             for index, (name, control) in enumerate(controls.items()):
                 cells = at_level(control[control.category == category], t).groupby("block")[value].mean()
                 heights.append(len(grid) + 0.4 + index)
-                _row(ax, heights[-1], cells.to_numpy(), width, 0.5)
+                _row(ax, heights[-1], cells.to_numpy(), width)
                 names.append(name)
             ticks = range(0, width, -(-width // 10))
             ax.set_xticks(ticks, grid.columns[ticks])

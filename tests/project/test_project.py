@@ -48,7 +48,10 @@ def test_only_code_reaches_the_costly_stages():
 @pytest.mark.parametrize(
     ("name", "values"),
     [
-        ("01_inversion_fidelity", {"dataset": "parabolas", "steps": 2, "count": 2, "step_counts": [5, 10]}),
+        (
+            "01_inversion_fidelity",
+            {"dataset": "parabolas", "steps": 2, "published_steps": 3, "count": 2, "step_counts": [5, 10]},
+        ),
         ("02_probe_heatmaps", {"scenes": 5, "steps": 2, "seeds": 2}),
     ],
 )
