@@ -1,7 +1,7 @@
 """Make nbval compare numbers to a tolerance.
 
 Another processor or thread count rounds differently, which can tip a test clip over a probe's boundary. So a decimal
-may move by a little; everything else must match.
+may move by a little, and a verdict is compared through the interval before it. Everything else must match.
 """
 
 import math
@@ -11,6 +11,7 @@ import re
 from nbval.plugin import IPyNbCell
 
 DECIMAL = re.compile(r"([-+]?\d+\.\d+)")
+VERDICT = re.compile(r"(?<=\d\)) (holds|does not hold|negligible|undecided)")
 os.environ["TQDM_DISABLE"] = "1"  # progress bars hold timings
 
 
@@ -24,7 +25,7 @@ class Output(str):
     __hash__ = str.__hash__
 
     def __eq__(self, other):
-        ours, theirs = DECIMAL.split(self), DECIMAL.split(other)
+        ours, theirs = (DECIMAL.split(VERDICT.sub("", text)) for text in (self, other))
         words = [[text.split() for text in parts[::2]] for parts in (ours, theirs)]
         return words[0] == words[1] and all(map(close, ours[1::2], theirs[1::2]))
 
