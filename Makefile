@@ -8,6 +8,7 @@ READY := .venv/ready
 
 heatmap: $(READY)  ## the main job: notebooks 00 to 02 for mini-wan
 	$(RUN) dvc repro tasks fidelity heatmap
+	@echo "The heatmap is figures/mini/mini-wan/heatmap.png"
 
 figures: $(READY)  ## every figure and table
 	$(RUN) dvc repro

@@ -1,5 +1,6 @@
 # Stages depend on a notebook's code, never on its file, so that saving a notebook reruns only `code`.
 # Each output path and stage name holds the profile, so that profiles do not overwrite each other.
+# A notebook's .json output lists the parameters that it ran with. A new clone lacks it, so draws its own figures.
 stages:
   train: # frozen: the weights ship in the package. `make everything` runs it, and it resumes if stopped.
     frozen: true
@@ -15,9 +16,9 @@ stages:
       - physnb/mini/wan_transformer.py
       - physnb/mini/wan_vae.py
       - physnb/mini/world.py
-    outs: # persist: the shipped weights stay until their successors are ready
-      - physnb/weights/mini-wan: {cache: false, persist: true}
-      - data/training/mini-wan.csv: {cache: false, persist: true}
+    outs: # what git tracks stays in place until its successor is ready, so a stage that fails loses nothing
+      - physnb/weights/mini-wan: &in_git {cache: false, persist: true}
+      - data/training/mini-wan.csv: *in_git
 
   dataset:
     foreach: [voe, parabolas]
@@ -59,9 +60,10 @@ stages:
       - physnb/plot
       - physnb/probes
     outs:
-      - figures/${item.profile}/tasks.png: {cache: false}
-      - data/results/${item.profile}/change_baselines.csv: {cache: false}
-      - data/results/${item.profile}/check_validation.csv: {cache: false}
+      - build/notebooks/${item.profile}/00_tasks.json: {cache: false}
+      - figures/${item.profile}/tasks.png: *in_git
+      - data/results/${item.profile}/change_baselines.csv: *in_git
+      - data/results/${item.profile}/check_validation.csv: *in_git
 
   fidelity:
     matrix: &per_backbone
@@ -82,12 +84,13 @@ stages:
       - physnb/plot
       - physnb/weights
     outs:
-      - figures/${item.profile}/${item.backbone}/reconstruction.png: {cache: false}
-      - figures/${item.profile}/${item.backbone}/recovered_noise.png: {cache: false}
-      - figures/${item.profile}/${item.backbone}/step_size.png: {cache: false}
-      - data/results/${item.profile}/${item.backbone}/psnr.csv: {cache: false}
-      - data/results/${item.profile}/${item.backbone}/recovered_noise.csv: {cache: false}
-      - data/results/${item.profile}/${item.backbone}/step_size.csv: {cache: false}
+      - build/notebooks/${item.profile}/${item.backbone}/01_inversion_fidelity.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/reconstruction.png: *in_git
+      - figures/${item.profile}/${item.backbone}/recovered_noise.png: *in_git
+      - figures/${item.profile}/${item.backbone}/step_size.png: *in_git
+      - data/results/${item.profile}/${item.backbone}/psnr.csv: *in_git
+      - data/results/${item.profile}/${item.backbone}/recovered_noise.csv: *in_git
+      - data/results/${item.profile}/${item.backbone}/step_size.csv: *in_git
 
   activations: # the costly stage: notebook 02 as far as its cells tagged `record`
     matrix: *per_backbone
@@ -96,6 +99,7 @@ stages:
       - profile.02_probe_heatmaps.dataset
       - profile.02_probe_heatmaps.scenes
       - profile.02_probe_heatmaps.steps
+      - profile.02_probe_heatmaps.integrator
     deps:
       - build/code/02_probe_heatmaps/record.txt
       - data/datasets/voe
@@ -129,13 +133,14 @@ stages:
       - physnb/plot
       - physnb/probes
     outs:
-      - figures/${item.profile}/${item.backbone}/heatmap.png: {cache: false}
-      - figures/${item.profile}/${item.backbone}/heatmap_occlusion.png: {cache: false}
-      - figures/${item.profile}/${item.backbone}/controls.png: {cache: false}
-      - data/results/${item.profile}/${item.backbone}/heatmap.csv: {cache: false}
-      - data/results/${item.profile}/${item.backbone}/headline.csv: {cache: false}
-      - data/results/${item.profile}/${item.backbone}/contrasts.csv: {cache: false}
-      - data/results/${item.profile}/${item.backbone}/contrasts_occlusion.csv: {cache: false}
+      - build/notebooks/${item.profile}/${item.backbone}/02_probe_heatmaps.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/heatmap.png: *in_git
+      - figures/${item.profile}/${item.backbone}/heatmap_occlusion.png: *in_git
+      - figures/${item.profile}/${item.backbone}/controls.png: *in_git
+      - data/results/${item.profile}/${item.backbone}/heatmap.csv: *in_git
+      - data/results/${item.profile}/${item.backbone}/headline.csv: *in_git
+      - data/results/${item.profile}/${item.backbone}/contrasts.csv: *in_git
+      - data/results/${item.profile}/${item.backbone}/contrasts_occlusion.csv: *in_git
 
   samples:
     matrix:
@@ -154,4 +159,4 @@ stages:
       - physnb/mini/tracking.py
       - physnb/weights/${item.backbone}
     outs:
-      - data/results/mini/${item.backbone}/sample_quality.csv: {cache: false}
+      - data/results/mini/${item.backbone}/sample_quality.csv: *in_git

@@ -85,6 +85,8 @@ def activations(
         prompt: one prompt for all clips, so that it cannot carry a label; by default the model's.
         cache: whether to use the cache of features, which is written after every batch.
     """
+    if not isinstance(model, Backbone):
+        raise TypeError(f"model must come from load_backbone; it is a {type(model).__name__}.")
     if not isinstance(clips, Clips) or len(clips) == 0:
         raise ValueError("clips must be a Clips with at least one clip, from load_clips or Clips.from_arrays.")
     if batch_size is not None and batch_size < 1:

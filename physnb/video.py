@@ -59,6 +59,8 @@ def _duration(frame: av.VideoFrame) -> float:
 
 def _decode(path: Path) -> Iterator[tuple[av.VideoFrame, float]]:
     """Each frame of the main video stream, with its pixel aspect."""
+    if path.stat().st_size == 0:
+        raise ValueError(f"{path} is an empty file.")
     last = None
     try:
         with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from physnb.plot.style import figure
-from physnb.probes.statistics import at_level, summarize
+from physnb.probes.statistics import at_level, check_scores, summarize
 
 _NUMBERED_UP_TO = 12  # blocks; with more, the cells are too narrow for their numbers
 _STAR = {"marker": "*", "markersize": 6.5, "color": "white", "mec": "black", "mew": 0.5, "zorder": 4}
@@ -47,6 +47,7 @@ def heatmap(
     """
     if value not in ("accuracy", "pairwise", "auc"):
         raise ValueError(f"value must be accuracy, pairwise or auc, not {value!r}.")
+    check_scores(scores, *(controls or {}).values())
     controls, categories = controls or {}, scores.category.unique()
     columns = min(columns, len(categories))
     rows = -(-len(categories) // columns)
@@ -74,7 +75,12 @@ def heatmap(
         for ax in axes[len(categories) :]:
             ax.set_axis_off()
         bar = drawn.colorbar(
-            mesh, ax=axes, extend="min", aspect=20 * rows, pad=0.015, label=f"{value} on held-out scenes"
+            mesh,
+            ax=axes,
+            extend="min",
+            aspect=20 * rows,
+            pad=0.015,
+            label=f"held-out {value}; \N{WHITE STAR} best block",
         )
         bar.set_ticks([0.5, 0.6, 0.7, 0.8, 0.9, 1], labels=["50% (chance)", "60%", "70%", "80%", "90%", "100%"])
     return drawn
@@ -89,6 +95,7 @@ def bars(arms: Mapping[str, pd.DataFrame], *, t: float = 0.5, title: str = "") -
             table, x = table.reindex(categories), np.arange(len(categories)) + (index + 0.5) * width - 0.42
             reach = [table.accuracy - table.low, table.high - table.accuracy]
             ax.bar(x, table.accuracy - 0.5, width, bottom=0.5, yerr=reach, label=name, error_kw={"linewidth": 0.8})
+            ax.plot(x, table.accuracy, "o", color=f"C{index}", mec="black", mew=0.5, ms=3.5, clip_on=False, zorder=3)
         ax.axhline(0.5, color="0.2", linewidth=0.8, linestyle="--", label="chance")
         ax.set_xticks(range(len(categories)), categories)
         ax.set(ylabel="accuracy on held-out scenes", ylim=(min(0.4, *(one.low.min() for one in tables.values())), 1.01))

@@ -22,6 +22,8 @@ def labels(acts: xr.DataArray, independent: bool) -> tuple[np.ndarray, np.ndarra
         raise ValueError("There are no clips to probe.")
     plausible, paths = acts["plausible"].values, acts["path"].values
     unknown = [str(path) for path, label in zip(paths, plausible, strict=True) if label not in (0, 1)]
+    if missing(plausible).all():
+        raise ValueError("These clips have no labels. Probing needs a manifest with a column named `plausible`.")
     raise_all("Probing needs `plausible` (true or false) for every clip. It is missing for:", unknown)
     scenes = np.array([str(scene) for scene in acts["scene"].values], object)
     absent = missing(acts["scene"].values)

@@ -18,6 +18,11 @@ def _estimate(values: pd.Series, splits: pd.DataFrame) -> tuple[float, float, in
     return values.mean(), np.sqrt(values.var() * (1 / len(values) + overlap)), len(values) - 1
 
 
+def check_scores(*tables: pd.DataFrame) -> None:
+    if not all(isinstance(table, pd.DataFrame) and "inner_loss" in table and len(table) for table in tables):
+        raise TypeError("Expected the scores that probe_grid returns, with at least one row.")
+
+
 def picked(scores: pd.DataFrame) -> pd.DataFrame:
     """For each category, level and split, the row of the block that did best within the training scenes."""
     scores = scores.reset_index(drop=True)
@@ -26,6 +31,7 @@ def picked(scores: pd.DataFrame) -> pd.DataFrame:
 
 def at_level(table: pd.DataFrame, t: float) -> pd.DataFrame:
     """The rows at level `t`. An encoder sees only the clean clip, so its one level stands for any."""
+    check_scores(table)
     levels = sorted(table.t.unique().tolist())
     rows = table if table.encoder.all() else table[np.isclose(table.t, t)]
     if rows.empty:
@@ -40,6 +46,7 @@ def summarize(scores: pd.DataFrame) -> pd.DataFrame:
     scenes alone; `block` is the one picked most often. `majority` is what always guessing the larger class scores.
     The paper's statistics follow: `best_on_test`, which is optimistic, and `mean_over_blocks`.
     """
+    check_scores(scores)
     rows = []
     for (category, t), cell in scores.groupby(["category", "t"], sort=False):
         chosen = picked(cell)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
@@ -31,8 +32,12 @@ def samples(profile: str, backbone: str) -> None:
 def run(name: str, backbone: str = "", recording_only: bool = False) -> None:
     values = notebooks.parameters(name)
     values.update(save=True, **({"backbone": backbone} if backbone else {}))
-    output = Run(values["profile"], backbone).path("build/notebooks", f"{name}.ipynb")
+    results = Run(values["profile"], backbone)
+    output = results.path("build/notebooks", f"{name}.ipynb")
     notebooks.execute(name, values, output, recording_only)
+    if not recording_only:
+        output.with_suffix(".json").write_text(json.dumps(values) + "\n")
+        print(f"Ran {output.relative_to(ROOT)}; its figures are in {results.path('figures', '').relative_to(ROOT)}")
 
 
 def record(name: str, backbone: str) -> None:

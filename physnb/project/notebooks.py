@@ -53,7 +53,9 @@ def execute(name: str, values: dict[str, Any], output: Path, recording_only: boo
     """Run a notebook into `output`. papermill only warns of a parameter that the notebook lacks; this refuses."""
     known = papermill.inspect_notebook(str(ROOT / "notebooks" / f"{name}.ipynb"))
     if unknown := [key for key in values if key not in known]:
-        raise ValueError(f"{name} has no parameter {', '.join(map(repr, unknown))}; it has {', '.join(known)}.")
+        raise ValueError(
+            f"{name} has no parameter {', '.join(map(repr, unknown))}; it has {', '.join(known)}. See params.yaml."
+        )
     output.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(read(name, recording_only), output)
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, not a user's own of the same name

@@ -27,6 +27,12 @@ def test_the_heatmap_shows_the_means_stars_the_best_block_and_leaves_the_style_a
     assert dict(plt.rcParams) == style
 
 
+def test_a_summary_is_not_taken_for_scores(scores):
+    for function in (physnb.plot.heatmap, physnb.summarize):
+        with pytest.raises(TypeError, match="probe_grid"):
+            function(physnb.summarize(scores))
+
+
 def test_bars_rise_from_chance_to_the_headline(scores):
     (bar,) = physnb.plot.bars({"ours": scores}).axes[0].patches
     assert bar.get_y() + bar.get_height() == pytest.approx(physnb.summarize(scores).accuracy[0])

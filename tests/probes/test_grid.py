@@ -43,6 +43,7 @@ def test_metrics_match_their_definitions():
         ({"plausible": True, "scene": list("abcdefghijkl")}, "0 an implausible one.*both classes"),
         ({"plausible": [True, False] * 6, "scene": list("aaaabbbbcccc")}, "at least 5 scenes"),
         ({"plausible": [True, False] * 6}, "independent=True"),
+        ({"label": [True, False] * 6}, "a column named `plausible`"),
         ({"plausible": [True, False] * 5 + [True, None], "scene": list("abcdefghijkl")}, "(?s)plausible.*array-11"),
         ({"plausible": ["no", "yes"] * 6, "scene": list("abcdefghijkl")}, "true or false"),
     ],
