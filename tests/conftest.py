@@ -25,6 +25,11 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
 @pytest.fixture
 def samples():
     folder = Path(__file__).parents[2] / "shared" / "samples"
