@@ -22,8 +22,8 @@ batch: $(READY)  ## the per-backbone notebooks, into figures/<profile>/<backbone
 	$(RUN) python -m physnb.project run 01_inversion_fidelity "$$BACKBONE"
 	$(RUN) python -m physnb.project run 02_probe_heatmaps "$$BACKBONE"
 
-lab: $(READY)
-	$(RUN) jupyter lab notebooks
+lab: $(READY)  ## GPU containers often have only root, which Jupyter refuses unless told
+	$(RUN) jupyter lab notebooks $$(test "$$(id -u)" = 0 && echo --allow-root)
 
 notebooks: $(READY)  ## run the notebooks and store their outputs in place
 	for name in notebooks/*.ipynb; do $(RUN) python -m physnb.project refresh "$$(basename $$name .ipynb)" || exit 1; done
