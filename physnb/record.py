@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -26,14 +26,14 @@ def _along_path(
     grid: list[float],
     points: list[int],
     integrator: str,
-    prompt: str,
+    text: Callable[[], Tensor],
     edits: Sequence[Corrupt],
     videos: np.ndarray,
     names: list[str],
     stepped: Callable[[float], object],
 ) -> Tensor:
     """[clip, level, block, channel]. The path ends at the noisiest of `points`."""
-    velocity = field(model, model.embed(prompt), edits, names)
+    velocity = field(model, text(), edits, names)
     sigmas, levels = grid[min(points) :][::-1], {grid[point]: torch.empty(0) for point in points}
 
     def recording(x: Tensor, sigma: float) -> Tensor:
@@ -104,10 +104,9 @@ def activations(
         check_integrator(integrator)
         check_edits(model.blocks, edits)
         grid, points = model.grid(steps), _grid_points(t, steps)
-        sigmas, compute = (
-            [grid[p] for p in points],
-            partial(_along_path, model, grid, points, integrator, prompt, edits),
-        )
+        sigmas = [grid[point] for point in points]
+        text = lru_cache(partial(model.embed, prompt))  # once for all batches, and never if every clip is cached
+        compute = partial(_along_path, model, grid, points, integrator, text, edits)
         settings |= {"steps": int(steps), "grid": digest(np.round(grid, 6).tolist()), "integrator": integrator}
         settings |= {"prompt": prompt, "edits": [edit.describe() for edit in edits]}
 
