@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ LABELS = ("plausible", "scene", "category")
 
 
 class Source(Protocol):
+    drawn: ClassVar[bool]  # whether it is drawn at the size asked for, and so has no resolution of its own
+
     def read(self, frames: int | None, size: int | None) -> np.ndarray:
         """uint8 [frame, height, width, 3]."""
 
@@ -30,6 +32,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class VideoFile:
+    drawn: ClassVar[bool] = False
     path: Path
     start: float | None = None
     end: float | None = None
@@ -47,6 +50,7 @@ class VideoFile:
 
 @dataclass(frozen=True)
 class VideoArray:
+    drawn: ClassVar[bool] = False
     video: np.ndarray
 
     def read(self, frames: int | None, size: int | None) -> np.ndarray:
@@ -123,3 +127,7 @@ class Clips:
         if len(shapes := {video.shape for video in videos}) > 1:
             raise ValueError(f"The clips have {len(shapes)} different shapes; pass frames= and size= to give them one.")
         return np.stack(videos)
+
+    def uncropped(self, frames: int, side: int) -> Iterator[np.ndarray]:
+        """Each clip's whole picture at its own resolution. A clip that has none is drawn `side` pixels high."""
+        return (source.read(frames, side if source.drawn else None) for source in self.sources)

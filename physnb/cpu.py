@@ -11,11 +11,17 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 _MIN_BATCH = 16  # below this, torch keeps a 1x1 convolution away from oneDNN
+_MIN_ROWS = 512  # below this, reordering the weights for oneDNN costs more than it saves
 
 
 def _as_convolution(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if input.ndim != 3 or len(input) < _MIN_BATCH or not input.is_cpu or input.dtype != torch.float32:
+    if input.ndim != 3 or not input.is_cpu or input.dtype != torch.float32:
         return functional.linear(input, weight, bias)
+    if len(input) < _MIN_BATCH:
+        rows = len(input) * input.shape[1]
+        if rows % _MIN_BATCH or rows < _MIN_ROWS:
+            return functional.linear(input, weight, bias)
+        return _as_convolution(input.reshape(_MIN_BATCH, -1, input.shape[2]), weight, bias).view(*input.shape[:2], -1)
     image = input.unsqueeze(2).permute(0, 3, 1, 2)
     return functional.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)
 

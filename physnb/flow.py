@@ -11,7 +11,6 @@ from torch import Tensor
 from tqdm import tqdm
 
 from physnb.backbones.base import Generator
-from physnb.cpu import fast_linear
 from physnb.hooks import Corrupt, check_edits, edited
 from physnb.integrators import Field, check_integrator, integrate
 
@@ -53,7 +52,8 @@ def field(model: Generator, text: Tensor, edits: Sequence[Corrupt] = (), names: 
         size, parts = model.batch_size(x.shape), []
         for start in range(0, len(x), size):
             rows = slice(start, start + size)
-            with edited(model.blocks, edits, [f"{name} {sigma:.6f}" for name in names[rows]]), fast_linear():
+            calls = [f"{name} {sigma:.6f}" for name in names[rows]]
+            with edited(model.blocks, edits, calls), model.tuned():
                 parts.append(model.velocity(x[rows], sigma, text if len(text) == 1 else text[rows]))
         return torch.cat(parts)
 
@@ -116,7 +116,7 @@ def invert(
 ) -> Tensor:
     """Recover the noise behind `latents`, by running the sampler backwards from t = `start` to t = `stop`."""
     x, points = model.as_latents(latents), _points(steps, integrator, start, stop, -1)
-    return _run(_prompted(model, x, prompt, edits, names), x, model.grid(steps), points, integrator, callback)
+    return _run(_prompted(model, x, prompt, edits, names), x, model.grid(steps, x.shape), points, integrator, callback)
 
 
 def generate(
@@ -150,4 +150,4 @@ def generate(
         def velocity(x: Tensor, sigma: float) -> Tensor:
             return torch.lerp(unwanted(x, sigma), wanted(x, sigma), guidance)
 
-    return _run(velocity, x, model.grid(steps), points, integrator, callback)
+    return _run(velocity, x, model.grid(steps, x.shape), points, integrator, callback)

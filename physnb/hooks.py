@@ -36,6 +36,11 @@ class Corrupt:
         return (hidden + self.alpha * hidden.float().std(-1, keepdim=True) * noise).to(hidden.dtype)
 
 
+def video_tokens(output: Tensor | tuple[Any, ...]) -> Tensor:
+    """[clip, token, channel] of a block's output. A block that also returns text or attention puts the video first."""
+    return output[0] if isinstance(output, tuple) else output
+
+
 def check_edits(blocks: Sequence[nn.Module], edits: Sequence[Corrupt]) -> None:
     for edit in edits:
         if edit.block not in range(len(blocks)):
@@ -46,8 +51,9 @@ def check_edits(blocks: Sequence[nn.Module], edits: Sequence[Corrupt]) -> None:
 def edited(blocks: Sequence[nn.Module], edits: Sequence[Corrupt], calls: Sequence[str]) -> Iterator[None]:
     """Apply `edits`, ahead of any hook that reads."""
 
-    def hook(edit: Corrupt, _block: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
-        return edit.apply(output, calls)
+    def hook(edit: Corrupt, _block: nn.Module, _inputs: Any, output: Any) -> Any:
+        changed = edit.apply(video_tokens(output), calls)
+        return (changed, *output[1:]) if isinstance(output, tuple) else changed
 
     with ExitStack() as hooks:
         for edit in reversed(edits):
@@ -60,8 +66,8 @@ def pooled(blocks: Sequence[nn.Module]) -> Iterator[list[list[Tensor]]]:
     """Collect, for each block, the mean over tokens of each of its calls: fp32 [clip, channel], on the device."""
     means: list[list[Tensor]] = [[] for _ in blocks]
 
-    def hook(calls: list[Tensor], _block: nn.Module, _inputs: Any, output: Tensor) -> None:
-        calls.append(output.mean(1, dtype=torch.float32))
+    def hook(calls: list[Tensor], _block: nn.Module, _inputs: Any, output: Any) -> None:
+        calls.append(video_tokens(output).mean(1, dtype=torch.float32))
 
     with ExitStack() as hooks:
         for block, calls in zip(blocks, means, strict=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +13,26 @@ from physnb.manifest import VIDEO_SUFFIXES, read_folder, read_manifest, read_one
 if TYPE_CHECKING:
     import torch
 
-    from physnb.backbones.base import Generator
-
+_SHIPPED = Path(__file__).parent / "weights"
 BACKBONES = {
-    "mini-wan": str(Path(__file__).parent / "weights" / "mini-wan"),
+    **{name: str(_SHIPPED / name) for name in ("mini-wan", "mini-cogvideox", "mini-ltx", "mini-videomae")},
     "wan-1.3b": "Wan-AI/Wan2.1-T2V-1.3B-Diffusers",
+    "cogvideox-2b": "zai-org/CogVideoX-2b",
+    "ltx-2b": "Lightricks/LTX-Video",
+    "vjepa2-vitl": "facebook/vjepa2-vitl-fpc64-256",
+    "vjepa2-vitg": "facebook/vjepa2-vitg-fpc64-256",
+    "videomae-large": "MCG-NJU/videomae-large",
+    "videomae-giant": "OpenGVLab/VideoMAEv2-giant",
 }
-SIMULATED = ("voe", "parabolas")
+_ADAPTERS = {
+    "WanPipeline": "wan:Wan",
+    "CogVideoXPipeline": "cogvideox:CogVideoX",
+    "LTXPipeline": "ltx:LTX",
+    "vjepa2": "encoders:VJepa2",
+    "videomae": "encoders:VideoMAE",
+    "VideoMAEv2_Base": "encoders:VideoMAEv2",
+}
+SIMULATED = ("voe", "voe-360", "parabolas")
 
 
 def load_backbone(
@@ -31,8 +45,10 @@ def load_backbone(
     frames: int | None = None,
     size: int | None = None,
     random_weights: int | None = None,
-) -> Generator:
-    """Load a video diffusion model by name, hub id or diffusers pipeline folder.
+    revision: str | None = None,
+    compile: bool | None = None,
+) -> Any:
+    """Load a video diffusion model (a `Generator`) or a video `Encoder` by name, hub id or folder.
 
     Args:
         transformer: a transformer, or its folder, to use in place of the pipeline's.
@@ -41,15 +57,21 @@ def load_backbone(
         dtype: of the transformer; by default bf16 on CUDA and fp32 elsewhere. The VAE always runs in fp32.
         frames, size: the clip shape that the model sees, in place of its default.
         random_weights: a seed. The transformer is initialised afresh and left untrained, as a control.
+        revision: of a hub model. A commit that is already downloaded loads without the network.
+        compile: whether to compile a generator's blocks; by default on CUDA, for models large enough to gain.
     """
-    from physnb.backbones.checkpoint import Checkpoint
-    from physnb.backbones.wan import Wan
+    import torch
 
-    adapters = {"WanPipeline": Wan}
-    checkpoint = Checkpoint.find(BACKBONES.get(str(name), str(name)), known=list(BACKBONES))
-    if (pipeline := checkpoint.index.get("_class_name")) not in adapters:
-        raise ValueError(f"{name} is a {pipeline}; the supported pipelines are: {', '.join(adapters)}.")
-    return adapters[pipeline](checkpoint, transformer, lora, device, dtype, frames, size, random_weights)
+    from physnb.backbones.checkpoint import Checkpoint
+    from physnb.backbones.options import Options
+
+    checkpoint = Checkpoint.find(BACKBONES.get(str(name), str(name)), list(BACKBONES), revision)
+    if checkpoint.architecture not in _ADAPTERS:
+        raise ValueError(f"{name} is a {checkpoint.architecture}; the supported kinds are: {', '.join(_ADAPTERS)}.")
+    device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    dtype = dtype or (torch.bfloat16 if device.type == "cuda" else torch.float32)
+    adapter = pkgutil.resolve_name(f"physnb.backbones.{_ADAPTERS[checkpoint.architecture]}")
+    return adapter(checkpoint, Options(device, dtype, transformer, lora, frames, size, random_weights, compile))
 
 
 def load_clips(name: PathLike, *, root: PathLike | None = None, **options: Any) -> Clips:

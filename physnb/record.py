@@ -21,30 +21,31 @@ from physnb.integrators import check_integrator, integrate
 from physnb.store import labelled
 
 
-def _along_path(
+def along_path(
     model: Generator,
+    x: Tensor,
     grid: list[float],
     points: list[int],
-    integrator: str,
-    text: Callable[[], Tensor],
-    edits: Sequence[Corrupt],
-    videos: np.ndarray,
-    names: list[str],
-    stepped: Callable[[float], object],
+    text: Tensor,
+    integrator: str = "euler",
+    timestep: str = "source",
+    edits: Sequence[Corrupt] = (),
+    names: Sequence[str] = (),
+    stepped: Callable[[float], object] = float,
 ) -> Tensor:
-    """[clip, level, block, channel]. The path ends at the noisiest of `points`."""
-    velocity = field(model, text(), edits, names)
+    """[clip, level, block, channel] of the latents `x`. The path ends at the noisiest of `points`."""
+    velocity = field(model, text, edits, names)
     sigmas, levels = grid[min(points) :][::-1], {grid[point]: torch.empty(0) for point in points}
+    told = dict(zip(grid, [grid[0], *grid] if timestep == "destination" else grid, strict=False))
 
     def recording(x: Tensor, sigma: float) -> Tensor:
         with pooled(model.blocks if sigma in levels else []) as means:
-            u = velocity(x, sigma)
+            u = velocity(x, told[sigma])
         if sigma in levels:
             levels[sigma] = torch.stack([torch.cat(calls) for calls in means], dim=1)
         stepped(1 / len(sigmas))
         return u
 
-    x = model.encode(videos)
     for state in integrate(velocity, x, sigmas, integrator, on_path=recording):
         x = state
     recording(x, sigmas[-1])  # no step starts at the last level, so its features cost one more call
@@ -74,6 +75,7 @@ def activations(
     t: float | Sequence[float] | None = None,
     prompt: str | None = None,
     edits: Sequence[Corrupt] = (),
+    timestep: str = "source",
     cache: bool = True,
     batch_size: int | None = None,
 ) -> xr.DataArray:
@@ -83,6 +85,8 @@ def activations(
         t: positions on the grid, 1 clean and 0 noise; by default the nearest to 0, 0.1, ..., 1. They come back in
             rising order. An encoder has the one level t = 1, and no use for `steps` or `integrator`.
         prompt: one prompt for all clips, so that it cannot carry a label; by default the model's.
+        timestep: the end of each Euler step whose noise level the network is told. The paper's equation has the
+            `source`; its released code has the `destination`.
         cache: whether to use the cache of features, which is written after every batch.
     """
     if not isinstance(model, Backbone):
@@ -103,10 +107,17 @@ def activations(
         check_steps(steps)
         check_integrator(integrator)
         check_edits(model.blocks, edits)
+        if timestep != "source" and (timestep, integrator) != ("destination", "euler"):
+            raise ValueError(f"timestep must be 'source', or 'destination' with Euler steps, not {timestep!r}.")
+        settings |= {} if timestep == "source" else {"timestep": timestep}
         grid, points = model.grid(steps), _grid_points(t, steps)
         sigmas = [grid[point] for point in points]
         text = lru_cache(partial(model.embed, prompt))  # once for all batches, and never if every clip is cached
-        compute = partial(_along_path, model, grid, points, integrator, text, edits)
+
+        def compute(videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
+            x = model.encode(videos)
+            return along_path(model, x, grid, points, text(), integrator, timestep, edits, names, stepped)
+
         settings |= {"steps": int(steps), "grid": digest(np.round(grid, 6).tolist()), "integrator": integrator}
         settings |= {"prompt": prompt, "edits": [edit.describe() for edit in edits]}
 
@@ -127,7 +138,7 @@ def activations(
             def stepped(share: float, count: int = len(rows)) -> None:
                 bar.update(min(share * count, bar.total - bar.n))
 
-            batch = compute(clips[rows].read(model.frames, model.size), [names[row] for row in rows], stepped)
+            batch = compute(model.read(clips[rows]), [names[row] for row in rows], stepped)
             values[rows] = batch.cpu().numpy()
             broken = [clips.table.path[row] for row in rows if not np.isfinite(values[row]).all()]
             raise_all("The features of these clips are not finite (under fp16, try bf16 or fp32):", broken)

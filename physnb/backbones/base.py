@@ -4,29 +4,48 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from physnb.clips import Clips
 from physnb.disk import read_entry, write_entry
 from physnb.files import digest, digest_array
 
 
-def digest_network(network: Any) -> str:
-    """A fingerprint of a network as it is in memory, so that no edit or LoRA can hide behind a stale cache entry."""
-    weights = {
+def digest_weights(network: Any) -> dict[str, str]:
+    """Fingerprints of the weights as they are in memory, so that no edit can hide behind a stale cache entry."""
+    return {
         name: digest_array(weight.detach().reshape(-1).view(torch.uint8).cpu().numpy())
         for name, weight in network.state_dict().items()
     }
+
+
+def digest_network(network: Any) -> str:
+    """A fingerprint of a diffusers network, with its config and the state of its LoRAs."""
     adapters = [
         [name, layer.scaling, layer.active_adapters, layer.disable_adapters]
         for name, layer in network.named_modules()
         if hasattr(layer, "lora_A")
     ]
     config = {name: value for name, value in network.config.items() if not name.startswith("_")}
-    return digest([weights, adapters, config])
+    return digest([digest_weights(network), adapters, config])
+
+
+def fitting(hidden: int, device: torch.device) -> int:
+    """How many clips of `hidden` values a block keep the device busy. On a CPU, more would fall out of its caches."""
+    return int(np.clip((2**19 if device.type == "cpu" else 2**25) // hidden, 1, 256))
+
+
+def check_videos(videos: np.ndarray) -> np.ndarray:
+    videos = np.asarray(videos)
+    if videos.dtype != np.uint8 or videos.ndim != 5 or videos.shape[-1] != 3:
+        found = f"{videos.dtype} {list(videos.shape)}"
+        raise ValueError(f"videos must be uint8 [clip, frame, height, width, 3], not {found}.")
+    return videos
 
 
 class Backbone(ABC):
@@ -45,6 +64,10 @@ class Backbone(ABC):
     @abstractmethod
     def batch_size(self) -> int:
         """How many clips to run at once."""
+
+    def read(self, clips: Clips) -> np.ndarray:
+        """The pixels that the model sees: uint8 [clip, frame, size, size, 3]."""
+        return clips.read(self.frames, self.size)
 
     def __repr__(self) -> str:
         shape = f"{self.frames}x{self.size}x{self.size}"
@@ -73,8 +96,8 @@ class Generator(Backbone):
     channels: int
 
     @abstractmethod
-    def grid(self, steps: int) -> list[float]:
-        """The stock sampler's steps + 1 values of sigma, from noise down to 0."""
+    def grid(self, steps: int, latents: Sequence[int] | None = None) -> list[float]:
+        """The stock sampler's steps + 1 values of sigma, from noise down to 0, for latents of this shape."""
 
     @abstractmethod
     def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
@@ -104,15 +127,17 @@ class Generator(Backbone):
     def _embed(self, prompts: list[str]) -> list[Tensor]:
         """Load the text encoder, embed each prompt as fp32 [row, channel] on the CPU, and let the encoder go."""
 
+    def tuned(self) -> AbstractContextManager[Any]:
+        """A context in which `velocity` computes the same, faster."""
+        return nullcontext()
+
     def settings(self) -> dict[str, Any]:
         weights = {"transformer": digest_network(self.transformer), "vae": digest_network(self.vae)}
         shape = {"frames": self.frames, "size": self.size}
         return weights | shape | self.text_settings() | {"precision": str(self.dtype).removeprefix("torch.")}
 
     def batch_size(self, latents: Sequence[int] | None = None) -> int:
-        """Enough hidden state to keep the device busy: on a CPU, more would only fall out of its caches."""
-        budget = 2**19 if self.device.type == "cpu" else 2**25
-        return int(np.clip(budget // (self.tokens(latents) * self.width), 1, 256))
+        return fitting(self.tokens(latents) * self.width, self.device)
 
     def _by_batch(self, function: Callable[[Any], Tensor], clips: Any, pixels: int) -> Tensor:
         if len(clips) == 0:
@@ -123,10 +148,7 @@ class Generator(Backbone):
 
     def encode(self, videos: np.ndarray) -> Tensor:
         """fp32 latents on the model's device, from uint8 [clip, frame, height, width, 3]."""
-        videos = np.asarray(videos)
-        if videos.dtype != np.uint8 or videos.ndim != 5 or videos.shape[-1] != 3:
-            found = f"{videos.dtype} {list(videos.shape)}"
-            raise ValueError(f"videos must be uint8 [clip, frame, height, width, 3], not {found}.")
+        videos = check_videos(videos)
         self.check_shape(*videos.shape[1:4])
 
         def encode(batch: np.ndarray) -> Tensor:

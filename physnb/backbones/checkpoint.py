@@ -1,16 +1,29 @@
-"""A diffusers pipeline folder, on disk or on the hub, whose parts are fetched and loaded one at a time."""
+"""A model's folder, on disk or on the hub, whose parts are fetched and loaded one at a time."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from huggingface_hub import snapshot_download
+from transformers.utils import logging
 
 from physnb.disk import remembered, remembered_digest
 from physnb.files import digest
+
+_INDEXES = ("model_index.json", "config.json")  # of a diffusers pipeline, and of a transformers model
+
+
+def _download(source: str, revision: str | None, patterns: list[str]) -> Path:
+    try:
+        return Path(snapshot_download(source, revision=revision, allow_patterns=patterns))
+    except Exception as error:  # the hub's client raises errors of its own, of its transport and of the OS
+        raise OSError(f"{source} is not a folder, and the hub did not supply it: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -22,36 +35,39 @@ class Checkpoint:
     revision: str | None = None
 
     @classmethod
-    def find(cls, source: str, known: list[str]) -> Checkpoint:
+    def find(cls, source: str, known: list[str], revision: str | None = None) -> Checkpoint:
         folder = Path(source).expanduser()
         if folder.exists():
+            if revision is not None:
+                raise ValueError(f"revision= goes with a hub id, and {source} is a folder.")
             found = cls(str(folder.absolute()), folder.absolute())
         elif source.count("/") == 1 and source[0].isalnum() and source[-1] != "/":
-            try:
-                folder = Path(snapshot_download(source, allow_patterns=["model_index.json", "physnb.json"]))
-            except Exception as error:  # the hub's client raises errors of its own, of its transport and of the OS
-                raise OSError(f"{source} is not a folder, and the hub did not supply it: {error}") from error
+            folder = _download(source, revision, [*_INDEXES, "physnb.json"])
             found = cls(source, folder, folder.name)
         else:
             raise FileNotFoundError(f"{source!r} is not a folder, a hub id or a backbone ({', '.join(known)}).")
-        if not (found.folder / "model_index.json").is_file():
-            raise ValueError(f"{source} is not a diffusers pipeline: it has no model_index.json.")
+        if not any((found.folder / name).is_file() for name in _INDEXES):
+            raise ValueError(f"{source} is no pipeline or encoder: it has neither {' nor '.join(_INDEXES)}.")
         return found
 
     @property
     def index(self) -> dict[str, Any]:
-        return json.loads((self.folder / "model_index.json").read_bytes())
+        return json.loads(next(filter(Path.is_file, (self.folder / name for name in _INDEXES))).read_bytes())
+
+    @property
+    def architecture(self) -> str:
+        return str(self.index.get("_class_name") or self.index.get("model_type"))
 
     @property
     def extras(self) -> dict[str, Any]:
-        """What a stock config lacks: frames, size, text_length and prompt."""
+        """What a stock config lacks: frames, size, text_length, prompt and frame_rate."""
         file = self.folder / "physnb.json"
         return json.loads(file.read_bytes()) if file.exists() else {}
 
-    def part(self, name: str) -> Path:
-        """The folder of one component, downloaded if need be."""
+    def part(self, name: str = "") -> Path:
+        """The folder of one component of a pipeline, or of a whole encoder, downloaded if need be."""
         if self.revision is not None:
-            snapshot_download(self.source, revision=self.revision, allow_patterns=[f"{name}/*"])
+            _download(self.source, self.revision, [f"{name}/*"] if name else ["*.json", "model*.safetensors"])
         if not (self.folder / name).is_dir():
             raise FileNotFoundError(f"{self.source} has no {name} folder.")
         return self.folder / name
@@ -66,11 +82,41 @@ class Checkpoint:
         return of_files() if self.revision is None else remembered([self.source, self.revision, parts], of_files)
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """transformers draws a bar as it loads, and lists the decoders that we leave unused. Neither is news."""
+    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(verbosity)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    if not (files := sorted(folder.glob("*.safetensors"))):
+        raise FileNotFoundError(f"{folder} holds no .safetensors weights. Pickled weights are not loaded.")
+    return files
+
+
 def load_network(kind: Any, folder: Path, **options: Any) -> Any:
     """Load a stock model from safetensors. The libraries only warn of weights that are missing; this refuses."""
-    if not any(folder.glob("*.safetensors")):
-        raise FileNotFoundError(f"{folder} holds no .safetensors weights. Pickled weights are not loaded.")
-    network, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True, **options)
+    weight_files(folder)
+    with _quietly():
+        source = None if "state_dict" in options else folder
+        network, report = kind.from_pretrained(source, use_safetensors=True, output_loading_info=True, **options)
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"{folder} lacks {len(missing)} of its model's weights, such as {missing[0]}.")
     return network.eval().requires_grad_(False)
+
+
+def untrained(trained: Any, seed: int) -> Any:
+    """The same architecture and precisions, with the library's own initial weights."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        fresh = getattr(type(trained), "from_config", type(trained))(trained.config)
+    for name, weight in fresh.named_parameters():
+        weight.data = weight.data.to(trained.get_parameter(name).dtype)
+    return fresh.eval().requires_grad_(False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,7 @@ def _renderer() -> str:
 class Simulated:
     """A clip that is drawn when it is read, at the size asked for. `shot` holds its true tracks."""
 
+    drawn: ClassVar[bool] = True
     shot: Shot
 
     def read(self, frames: int | None, size: int | None) -> np.ndarray:
@@ -69,8 +70,8 @@ def _name(kind: str, index: int, seed: int) -> str:
     return f"{kind}-{index:03d}" + (f"-seed{seed}" if seed else "")
 
 
-def _voe(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
-    for category, build in (voe.SPLICED | voe.CROSSED | voe.MATCHED).items():
+def _voe(scenes: int | None, seed: int, spliced_only: bool = False) -> Iterator[dict[str, Any]]:
+    for category, build in (voe.SPLICED if spliced_only else voe.SPLICED | voe.CROSSED | voe.MATCHED).items():
         for index in range(scenes or (80 if category in voe.SPLICED else 60)):
             rng, occluded = stream(f"voe-{category}", index, seed), category in voe.SPLICED and index % 2 == 1
             shots, frames = until(partial(build, rng, COMMON[index % len(COMMON)], occluded))
@@ -88,6 +89,11 @@ def _voe(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
                 yield labels | truth | words[number] | {"shot": _as_data(shot)}
 
 
+def _voe_360(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
+    """The first 30 scenes of the three categories that IntPhys has, which makes as many clips as its dev set."""
+    return _voe(scenes or 30, seed, spliced_only=True)
+
+
 def _parabolas(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
     for index in range(scenes or 400):
         rng, scene = stream("parabolas", index, seed), _name("parabola", index, seed)
@@ -97,7 +103,7 @@ def _parabolas(scenes: int | None, seed: int) -> Iterator[dict[str, Any]]:
         yield labels | start | _words(Shot((track,)), rng) | {"shot": _as_data(Shot((track,)))}
 
 
-_DATASETS = {"voe": _voe, "parabolas": _parabolas}
+_DATASETS = {"voe": _voe, "voe-360": _voe_360, "parabolas": _parabolas}
 
 
 def save(name: str, root: PathLike) -> None:

@@ -10,12 +10,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, PartialState
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from physnb.files import replacing
 from physnb.mini.muon import Muon
+
+Log = list[list[float]]
+
+
+def process() -> PartialState:
+    """This process's device, and its place among the others."""
+    return PartialState(cpu=not torch.cuda.is_available())
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ def _optimizers(model: nn.Module, budget: Budget) -> list[torch.optim.Optimizer]
     ]
 
 
-def _save(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer], log: list[list[float]]) -> None:
+def _save(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer], log: Log) -> None:
     tensors: dict[str, Tensor] = {f"model/{name}": weight for name, weight in model.named_parameters()}
     for number, optimizer in enumerate(optimizers):
         for index, state in optimizer.state_dict()["state"].items():
@@ -56,7 +63,7 @@ def _save(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimiz
         save_file(tensors | {"log": torch.tensor(log, dtype=torch.float64)}, scratch)
 
 
-def _restore(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> list[list[float]]:
+def _restore(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> Log:
     tensors = load_file(path)
     for name, weight in model.named_parameters():
         weight.data.copy_(tensors[f"model/{name}"])
@@ -72,14 +79,15 @@ def _restore(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Opti
 
 def train(
     objective: nn.Module, data: Sequence[Tensor], budget: Budget, checkpoint: Path, validate: Callable[[], float]
-) -> list[list[float]]:
+) -> Log:
     """Minimise `objective(*rows of data)`, carrying on from `checkpoint` if it exists.
 
     `data` is this process's share. Randomness is seeded by the step, so a resumed run equals an unbroken one.
     Returns a row of (step, seconds, training loss, validation loss) for each checkpoint.
     """
-    accelerator = Accelerator(cpu=True)
-    optimizers = _optimizers(objective, budget)
+    accelerator = Accelerator(cpu=not torch.cuda.is_available())
+    data = [column.to(accelerator.device) for column in data]
+    optimizers = _optimizers(objective.to(accelerator.device), budget)
     log = _restore(checkpoint, objective, optimizers) if checkpoint.exists() else []
     done, seconds = log[-1][:2] if log else (0, 0.0)
     if done >= budget.steps:
@@ -88,20 +96,22 @@ def train(
     started, losses = time.monotonic() - seconds, []
     for step in range(int(done), budget.steps):
         torch.manual_seed(step * accelerator.num_processes + accelerator.process_index)
-        rows = torch.randint(len(data[0]), (budget.batch // accelerator.num_processes,))
+        rows = torch.randint(len(data[0]), (budget.batch // accelerator.num_processes,), device=data[0].device)
         loss = parallel(*(column[rows] for column in data))
         accelerator.backward(loss)
-        nn.utils.clip_grad_norm_(objective.parameters(), 1.0, error_if_nonfinite=True)
+        nn.utils.clip_grad_norm_(objective.parameters(), 1.0)
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = budget.rate(step)
             optimizer.step()
             optimizer.zero_grad()
-        losses.append(loss.item())
+        losses.append(loss.detach())
         if (step + 1) % budget.checkpoint_every == 0 or step + 1 == budget.steps:
             torch.manual_seed(0)
             with torch.no_grad():
-                log.append([step + 1, time.monotonic() - started, float(np.mean(losses)), validate()])
+                log.append([step + 1, time.monotonic() - started, float(torch.stack(losses).mean()), validate()])
             losses.clear()
+            if not np.isfinite(log[-1]).all():
+                raise FloatingPointError(f"The loss is not finite by step {step + 1}. The last checkpoint is kept.")
             if accelerator.is_main_process:
                 _save(checkpoint, objective, optimizers, log)
                 print("step {:.0f}, {:.0f} s: loss {:.5f}, validation {:.5f}".format(*log[-1]), flush=True)

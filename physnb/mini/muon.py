@@ -31,12 +31,13 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for weight in group["params"]:
-                average = self.state[weight].setdefault("average", torch.zeros_like(weight))
-                average.lerp_(weight.grad, 1 - group["momentum"])
-                direction = weight.grad.lerp(average, group["momentum"]).flatten(1)
-                by_shape[direction.shape].append((weight, direction))
-            for shape, members in by_shape.items():
-                updates = orthogonalize(torch.stack([direction for _, direction in members]))
-                for (weight, _), update in zip(members, updates, strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(shape) ** 0.5)
+                if "average" not in self.state[weight]:
+                    self.state[weight]["average"] = torch.zeros_like(weight)
+                by_shape[weight.shape].append(weight)
+            for shape, weights in by_shape.items():
+                gradients, averages = [w.grad for w in weights], [self.state[w]["average"] for w in weights]
+                torch._foreach_lerp_(averages, gradients, 1 - group["momentum"])
+                directions = torch.stack(gradients).lerp(torch.stack(averages), group["momentum"]).flatten(2)
+                updates = orthogonalize(directions).reshape(-1, *shape).unbind()
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(weights, updates, alpha=group["lr"] * 0.2 * max(directions.shape[1:]) ** 0.5)

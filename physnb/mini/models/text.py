@@ -1,13 +1,15 @@
-"""The small models' tokenizer."""
+"""The small generators' tokenizer and text encoder."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
 TEXT_LENGTH = 64
+TEXT_WIDTH = 64
 
 
 def build_tokenizer(captions: Iterable[str]) -> PreTrainedTokenizerFast:
@@ -25,3 +27,9 @@ def build_tokenizer(captions: Iterable[str]) -> PreTrainedTokenizerFast:
     tokenizer.train_from_iterator(captions, trainer)
     tokenizer.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", 1)])
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>", eos_token="</s>")
+
+
+def build_text_encoder(kind: Any, vocabulary: int) -> Any:
+    """Two layers of T5 or UMT5."""
+    sizes = {"d_model": TEXT_WIDTH, "d_kv": 16, "num_heads": 4, "d_ff": 128, "num_layers": 2}
+    return kind(kind.config_class(vocab_size=vocabulary, dropout_rate=0.0, feed_forward_proj="gated-gelu", **sizes))

@@ -1,0 +1,96 @@
+"""The adapter for LTX-Video pipelines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from diffusers import AutoencoderKLLTXVideo, LTXPipeline, LTXVideoTransformer3DModel
+from diffusers.pipelines.ltx.pipeline_ltx import calculate_shift
+from torch import Tensor
+from transformers import T5EncoderModel
+
+from physnb.backbones.pipeline import PipelineGenerator
+from physnb.backbones.text import embed_prompts, rows_in_use
+
+
+def log_shift(scheduler: Any, tokens: int) -> float:
+    """LTX spends more of its steps at high noise the more tokens a clip has."""
+    names = ("base_image_seq_len", "max_image_seq_len", "base_shift", "max_shift")
+    return calculate_shift(tokens, *(scheduler.config[name] for name in names))
+
+
+def call(
+    transformer: Any, x: Tensor, timestep: Tensor, text: Tensor, mask: Tensor | None, scale: Sequence[float]
+) -> Tensor:
+    """The network on latents [clip, channel, frame, height, width]. `scale` is a token's seconds, height and width."""
+    tokens = transformer(
+        hidden_states=x.flatten(2).transpose(1, 2),
+        encoder_hidden_states=text,
+        timestep=timestep,
+        encoder_attention_mask=mask,
+        rope_interpolation_scale=scale,
+        **dict(zip(("num_frames", "height", "width"), x.shape[2:], strict=True)),
+    ).sample
+    return tokens.transpose(1, 2).reshape(x.shape)
+
+
+class LTX(PipelineGenerator):
+    """Rectified flow, as Wan. Like the stock pipeline, it hides padding from the transformer but not from T5."""
+
+    pipeline_class, vae_class, transformer_class = LTXPipeline, AutoencoderKLLTXVideo, LTXVideoTransformer3DModel
+    defaults: ClassVar = {"frames": 97, "size": 256, "text_length": 128, "prompt": "a video", "frame_rate": 25}
+
+    def _check_parts(self, scheduler: dict[str, Any]) -> None:
+        if (name := scheduler["_class_name"]) != "FlowMatchEulerDiscreteScheduler":
+            raise ValueError(f"{self.source} needs a FlowMatchEulerDiscreteScheduler; it has a {name}.")
+
+    def _describe(self) -> None:
+        config = self.transformer.config
+        if (config.patch_size_t, config.patch_size) != (1, 1):
+            raise ValueError(f"{self.source} has patches of several latents; the published LTX models have one.")
+        self.blocks, self.channels = self.transformer.transformer_blocks, self.vae.config.latent_channels
+        self.strides, self.patch = (self.vae.temporal_compression_ratio, self.vae.spatial_compression_ratio), (1, 1)
+        self.frame_step = self.strides[0]
+        self.scale = self.strides[0] / self.extras["frame_rate"], self.strides[1], self.strides[1]
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"frame_rate": self.extras["frame_rate"]}
+
+    def grid(self, steps: int, latents: Sequence[int] | None = None) -> list[float]:
+        if steps == 1:  # the stock scheduler would divide by zero
+            return [1.0, 0.0]
+        shift = log_shift(self.scheduler, self.tokens(latents))
+        self.scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps), mu=shift)
+        return self.scheduler.sigmas.tolist()
+
+    def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
+        text = text[:, : rows_in_use(text)]
+        mask = None if len(text) == 1 else text.any(2)
+        timestep, text = self._timesteps(1000 * sigma, len(x)), text.expand(len(x), -1, -1)
+        # All clips have the same positions, so the table is made for one.
+        with self.transformer.rope.register_forward_pre_hook(lambda _, args: (args[0][:1], *args[1:])):
+            return call(self.transformer, x.to(self.dtype), timestep, text, mask, self.scale).float()
+
+    def _statistics(self) -> tuple[Tensor, Tensor]:
+        std = self.vae.latents_std.float() / self.vae.config.scaling_factor
+        return self.vae.latents_mean.float().view(-1, 1, 1, 1), std.view(-1, 1, 1, 1)
+
+    def _encode(self, pixels: Tensor) -> Tensor:
+        mean, std = self._statistics()
+        return (self.vae.encode(pixels).latent_dist.mode() - mean) / std
+
+    def _decode(self, latents: Tensor) -> Tensor:
+        mean, std = self._statistics()
+        timestep = self._timesteps(0, len(latents)) if self.vae.config.timestep_conditioning else None
+        with torch.random.fork_rng([self.device] if latents.is_cuda else []):  # the 0.9.1 decoder draws noise
+            torch.default_generator.manual_seed(0)
+            if latents.is_cuda:
+                torch.cuda.default_generators[latents.device.index].manual_seed(0)
+            return self.vae.decode(latents * std + mean, timestep).sample
+
+    def _embed(self, prompts: list[str]) -> list[Tensor]:
+        how = {"masked": False, "zeroed": True}  # a row of zeros stands for a masked row
+        return embed_prompts(T5EncoderModel, self.checkpoint, prompts, self.text_length, self.device, **how)

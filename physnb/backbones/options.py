@@ -1,0 +1,30 @@
+"""What `load_backbone` hands to an adapter."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from physnb.backbones.checkpoint import Checkpoint
+from physnb.files import PathLike
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `load_backbone`, with the device and the precision settled."""
+
+    device: torch.device
+    dtype: torch.dtype
+    transformer: PathLike | torch.nn.Module | None = None
+    lora: PathLike | None = None
+    frames: int | None = None
+    size: int | None = None
+    random_weights: int | None = None
+    compile: bool | None = None
+
+    def over(self, checkpoint: Checkpoint, defaults: dict[str, Any]) -> dict[str, Any]:
+        """The caller's word, or else the folder's physnb.json, or else the architecture's default."""
+        asked = {name: value for name in ("frames", "size") if (value := getattr(self, name)) is not None}
+        return defaults | checkpoint.extras | asked

@@ -1,0 +1,116 @@
+"""What the adapters of diffusers pipelines share: loading the parts, LoRA, and the limits on a clip's shape."""
+
+from __future__ import annotations
+
+import copy
+import json
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import diffusers
+import torch
+
+from physnb.backbones import compiled
+from physnb.backbones.base import Generator
+from physnb.backbones.checkpoint import Checkpoint, load_network, untrained
+from physnb.backbones.options import Options
+from physnb.cpu import channels_last, fast_linear
+
+
+class PipelineGenerator(Generator):
+    """`defaults` are the paper's setting. The folder's scheduler supplies the grid and nothing else."""
+
+    pipeline_class: Any
+    vae_class: Any
+    transformer_class: Any
+    defaults: ClassVar[dict[str, Any]]
+
+    strides: tuple[int, int]  # of the VAE, in time and in space
+    patch: tuple[int, int]  # of the transformer, likewise
+    frame_step: int  # a clip has a multiple of this many frames, plus one
+
+    def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
+        self.checkpoint, self.source, self.device = checkpoint, checkpoint.source, options.device
+        self.extras = options.over(checkpoint, self.defaults)
+        self.frames, self.size = self.extras["frames"], self.extras["size"]
+        self.text_length, self.prompt = self.extras["text_length"], self.extras["prompt"]
+
+        config = json.loads((checkpoint.part("scheduler") / "scheduler_config.json").read_bytes())
+        self._check_parts(config)
+        self.scheduler = getattr(diffusers, config["_class_name"]).from_config(config)
+        self.vae = load_network(self.vae_class, checkpoint.part("vae"), dtype=torch.float32).to(self.device)
+        channels_last(self.vae)
+        self.transformer = self._transformer(options).eval().to(self.device)
+        self.dtype = self.transformer.proj_out.weight.dtype
+        if options.lora is not None:
+            self._load_lora(Path(options.lora).expanduser())
+
+        config = self.transformer.config
+        self.width = config.num_attention_heads * config.attention_head_dim
+        self._describe()
+        if config.in_channels != self.channels:
+            raise ValueError(f"The transformer takes {config.in_channels} channels; the VAE gives {self.channels}.")
+        self.check_shape(self.frames, self.size, self.size)
+        wanted = compiled.pays(self.device, self.tokens() * self.width) if options.compile is None else options.compile
+        self.compiled = compiled.CompiledBlocks(self.blocks if wanted else [])
+
+    def tuned(self) -> AbstractContextManager[Any]:
+        return self.compiled.active() if self.compiled.forwards else fast_linear()
+
+    @abstractmethod
+    def _check_parts(self, scheduler: dict[str, Any]) -> None:
+        """Raise ValueError, before any weights are fetched, if the pipeline is of a kind that is not supported."""
+
+    @abstractmethod
+    def _describe(self) -> None:
+        """Set `blocks`, `channels`, `strides`, `patch` and `frame_step` from the loaded parts."""
+
+    def _transformer(self, options: Options) -> Any:
+        transformer = options.transformer
+        if not isinstance(transformer, torch.nn.Module):
+            folder = self.checkpoint.part("transformer") if transformer is None else Path(transformer).expanduser()
+            transformer = load_network(self.transformer_class, folder, dtype=options.dtype)
+        elif not isinstance(transformer, self.transformer_class):
+            raise ValueError(f"{self.source} takes a {self.transformer_class.__name__}, not {type(transformer)}.")
+        elif options.lora is not None:
+            transformer = copy.deepcopy(transformer)  # the caller's own stays as it is
+        return transformer if options.random_weights is None else untrained(transformer, options.random_weights)
+
+    def _load_lora(self, path: Path) -> None:
+        if not path.exists():
+            raise FileNotFoundError(f"The LoRA {path} does not exist.")
+        parts = {"vae": self.vae, "scheduler": self.scheduler, "transformer": self.transformer}
+        pipeline = self.pipeline_class(tokenizer=None, text_encoder=None, **parts)
+        folder, name = (path, None) if path.is_dir() else (path.parent, path.name)
+        pipeline.load_lora_weights(folder, weight_name=name, use_safetensors=True)
+        if not pipeline.get_active_adapters():
+            raise ValueError(f"{path} changed nothing: its keys must start with 'transformer.'.")
+
+    def check_shape(self, frames: int, height: int, width: int) -> None:
+        name, multiple = type(self).__name__, self.strides[1] * self.patch[1]
+        if frames < 1 or (frames - 1) % self.frame_step:
+            raise ValueError(f"This {name} takes {self.frame_step}n + 1 frames, such as 17 or 81, not {frames}.")
+        if min(height, width) < 1 or height % multiple or width % multiple:
+            raise ValueError(f"This {name} takes sides that are multiples of {multiple}, not {height}x{width}.")
+
+    def extents(self, latents: Sequence[int] | None = None) -> Sequence[int]:
+        """The frames, height and width of such latents, or of those of a clip of the default shape."""
+        side = self.size // self.strides[1]
+        return latents[2:] if latents else ((self.frames - 1) // self.strides[0] + 1, side, side)
+
+    def tokens(self, latents: Sequence[int] | None = None) -> int:
+        extents, patch = self.extents(latents), [*self.patch, self.patch[1]]
+        if any(extent % side for extent, side in zip(extents, patch, strict=True)):
+            raise ValueError(f"Latents of {list(extents)} do not divide into this model's patches of {patch}.")
+        return math.prod(extents) // math.prod(patch)
+
+    def text_settings(self) -> dict[str, Any]:
+        return {"text_encoder": self.checkpoint.digest("text_encoder", "tokenizer"), "text_length": self.text_length}
+
+    def _timesteps(self, value: float, count: int) -> torch.Tensor:
+        """In fp32 whatever the network's precision: bf16 would turn 999 into 1000."""
+        return torch.full((count,), value, dtype=torch.float32, device=self.device)

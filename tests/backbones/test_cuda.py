@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+from tiny import ENCODERS, GENERATORS
+
+import physnb
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def difference(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("kind", GENERATORS + ENCODERS)
+def test_features_on_cuda_are_those_on_the_cpu(folder_of, clips, kind):
+    def features(**options):
+        return physnb.activations(physnb.load_backbone(folder_of(kind), **options), clips[:3], 2, cache=False).values
+
+    expected = features(device="cpu")
+    assert difference(features(dtype=torch.float32), expected) < 5e-3  # convolutions run in TF32
+    assert difference(features(), expected) < 5e-2
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_compiled_blocks_give_the_same_features_with_edits_and_later_hooks(folder_of, clips, kind):
+    eager, fast = (physnb.load_backbone(folder_of(kind), dtype=torch.float32, compile=on) for on in (False, True))
+    for edits in ([], [physnb.Corrupt(1)]):
+        expected, found = (physnb.activations(one, clips[:2], 2, edits=edits, cache=False) for one in (eager, fast))
+        assert difference(found.values, expected.values) < 1e-4
+    calls = []
+    with fast.blocks[1].attn1.register_forward_hook(lambda *_: calls.append(1)):
+        physnb.activations(fast, clips[:2], 2, cache=False)
+    assert len(calls) == 3
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_generation_and_decoding_run_on_cuda(folder_of, clips, kind):
+    gpu, cpu = physnb.load_backbone(folder_of(kind)), physnb.load_backbone(folder_of(kind), device="cpu")
+    noise = torch.randn_like(cpu.encode(cpu.read(clips[:2])))
+    found, expected = (one.decode(physnb.generate(one, noise, 3, prompt=["a", "a ball"], guidance=2)) for one in (gpu, cpu))
+    assert np.abs(found.astype(int) - expected).mean() < 3
