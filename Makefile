@@ -1,26 +1,35 @@
 PYTHON ?= python3
-export BACKBONE ?= mini-wan
+export BACKBONE
+export DATASET
 BIN := $(CURDIR)/.venv/bin
 RUN := PATH="$(BIN):$$PATH"
 READY := .venv/ready
 
-.PHONY: heatmap figures everything batch lab notebooks test test-all lint
+.PHONY: heatmap figures everything batch cost fetch benchmark lab notebooks test test-all lint
 
-heatmap: $(READY)  ## the main job: notebooks 00 to 02 for mini-wan
-	$(RUN) dvc repro tasks fidelity heatmap
-	@echo "The heatmap is figures/mini/mini-wan/heatmap.png"
+heatmap: $(READY)  ## the main job: notebooks 00 to 02 for mini-wan; under the paper profile, Wan's heatmap on IntPhys
+	$(RUN) python -m physnb.project main_job
 
 figures: $(READY)  ## every figure and table
 	$(RUN) dvc repro
 
-everything: $(READY)  ## the same, after training the mini models again
-	$(RUN) python -m physnb.project train
-	$(RUN) dvc commit --force train
+everything: $(READY)  ## the same, after the frozen stages: training the mini models, and V-JEPA 2
+	for name in mini-wan mini-cogvideox mini-ltx mini-videomae; do $(RUN) python -m physnb.project train $$name || exit 1; done
+	$(RUN) python -m physnb.project vjepa2
+	$(RUN) dvc commit --force train vjepa2
 	$(RUN) dvc repro
 
 batch: $(READY)  ## the per-backbone notebooks, into figures/<profile>/<backbone>/
-	$(RUN) python -m physnb.project run 01_inversion_fidelity "$$BACKBONE"
-	$(RUN) python -m physnb.project run 02_probe_heatmaps "$$BACKBONE"
+	$(RUN) python -m physnb.project batch "$$BACKBONE" "$$DATASET"
+
+cost: $(READY)  ## the paper profile's downloads, disk space and transformer passes
+	@$(RUN) python -m physnb.project cost
+
+fetch: $(READY)  ## the profile's weights, datasets and prompt embeddings; all else then runs offline
+	$(RUN) python -m physnb.project fetch
+
+benchmark: $(READY)  ## inversion at full size against the authors' recipe
+	@$(RUN) python -m physnb.speed
 
 lab: $(READY)  ## GPU containers often have only root, which Jupyter refuses unless told
 	$(RUN) jupyter lab notebooks $$(test "$$(id -u)" = 0 && echo --allow-root)
@@ -35,6 +44,8 @@ lint: $(READY)
 
 test test-all: lint  ## lint, the unit tests, and every notebook against its stored outputs
 	$(RUN) pytest tests notebooks --nbval --nbval-current-env
+
+test-all: export PHYSNB_ALL = 1
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("physnb needs Python 3.11 or later: make PYTHON=python3.11")'

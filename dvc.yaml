@@ -1,27 +1,37 @@
 # Stages depend on a notebook's code, never on its file, so that saving a notebook reruns only `code`.
-# Each output path and stage name holds the profile, so that profiles do not overwrite each other.
+# Each result's path and stage name holds the profile, so that profiles do not overwrite each other.
 # A notebook's .json output lists the parameters that it ran with. A new clone lacks it, so draws its own figures.
 stages:
   train: # frozen: the weights ship in the package. `make everything` runs it, and it resumes if stopped.
-    frozen: true
-    cmd: python -m physnb.project train
-    deps:
-      - physnb/mini/captions.py
-      - physnb/mini/draw.py
-      - physnb/mini/loop.py
-      - physnb/mini/muon.py
-      - physnb/mini/scenes.py
-      - physnb/mini/text.py
-      - physnb/mini/train.py
-      - physnb/mini/wan_transformer.py
-      - physnb/mini/wan_vae.py
-      - physnb/mini/world.py
-    outs: # what git tracks stays in place until its successor is ready, so a stage that fails loses nothing
-      - physnb/weights/mini-wan: &in_git {cache: false, persist: true}
-      - data/training/mini-wan.csv: *in_git
+    foreach: [mini-wan, mini-cogvideox, mini-ltx, mini-videomae]
+    do:
+      frozen: true
+      cmd: python -m physnb.project train ${item}
+      deps:
+        - physnb/mini/captions.py
+        - physnb/mini/draw.py
+        - physnb/mini/examples.py
+        - physnb/mini/loop.py
+        - physnb/mini/models
+        - physnb/mini/muon.py
+        - physnb/mini/scenes.py
+        - physnb/mini/train.py
+        - physnb/mini/world.py
+      outs: # what git tracks stays in place until its successor is ready, so a stage that fails loses nothing
+        - physnb/weights/${item}: &in_git {cache: false, persist: true}
+        - data/training/${item}.csv: *in_git
+
+  model: # the weights go to the hub's cache; the output says which they are
+    foreach: ${profile.backbones}
+    do:
+      cmd: python -m physnb.project model ${item}
+      deps:
+        - physnb/weights
+      outs:
+        - data/models/${item}.json: *in_git
 
   dataset:
-    foreach: [voe, parabolas]
+    foreach: ${profile.simulated}
     do:
       cmd: python -m physnb.project dataset ${item}
       deps:
@@ -33,8 +43,16 @@ stages:
       outs:
         - data/datasets/${item}
 
+  download: # the files stay out of DVC's reach; the output is a fingerprint of them, taken at every run
+    foreach: ${profile.downloads}
+    do:
+      always_changed: true
+      cmd: python -m physnb.project download ${item}
+      outs:
+        - data/datasets/${item}: *in_git
+
   code:
-    foreach: [00_tasks, 01_inversion_fidelity, 02_probe_heatmaps]
+    foreach: [00_tasks, 01_inversion_fidelity, 02_probe_heatmaps, 13_summary]
     do:
       cmd: python -m physnb.project write_code ${item}
       deps:
@@ -45,11 +63,12 @@ stages:
   tasks:
     matrix:
       profile: ["${profile.name}"]
+      dataset: ${profile.illustrated}
     cmd: python -m physnb.project run 00_tasks
     params: [profile.00_tasks]
     deps:
       - build/code/00_tasks/all.txt
-      - data/datasets/voe
+      - data/datasets/${item.dataset}
       - physnb/baselines.py
       - physnb/mini/check.py
       - physnb/mini/draw.py
@@ -66,14 +85,15 @@ stages:
       - data/results/${item.profile}/check_validation.csv: *in_git
 
   fidelity:
-    matrix: &per_backbone
+    matrix:
       profile: ["${profile.name}"]
-      backbone: ${profile.backbones}
+      backbone: ${profile.generators}
     cmd: python -m physnb.project run 01_inversion_fidelity ${item.backbone}
     params: [profile.01_inversion_fidelity]
     deps:
       - build/code/01_inversion_fidelity/all.txt
-      - data/datasets/voe
+      - data/datasets/${profile.01_inversion_fidelity.dataset}
+      - data/models/${item.backbone}.json
       - physnb/backbones
       - physnb/flow.py
       - physnb/integrators.py
@@ -82,7 +102,6 @@ stages:
       - physnb/clips.py
       - physnb/video.py
       - physnb/plot
-      - physnb/weights
     outs:
       - build/notebooks/${item.profile}/${item.backbone}/01_inversion_fidelity.json: {cache: false}
       - figures/${item.profile}/${item.backbone}/reconstruction.png: *in_git
@@ -93,16 +112,20 @@ stages:
       - data/results/${item.profile}/${item.backbone}/step_size.csv: *in_git
 
   activations: # the costly stage: notebook 02 as far as its cells tagged `record`
-    matrix: *per_backbone
-    cmd: python -m physnb.project record 02_probe_heatmaps ${item.backbone}
+    matrix: &studies
+      profile: ["${profile.name}"]
+      backbone: ${profile.backbones}
+      dataset: ${profile.datasets}
+    cmd: python -m physnb.project record 02_probe_heatmaps ${item.backbone} ${item.dataset}
     params:
-      - profile.02_probe_heatmaps.dataset
+      - profile.02_probe_heatmaps.protocol
       - profile.02_probe_heatmaps.scenes
       - profile.02_probe_heatmaps.steps
       - profile.02_probe_heatmaps.integrator
     deps:
       - build/code/02_probe_heatmaps/record.txt
-      - data/datasets/voe
+      - data/datasets/${item.dataset}
+      - data/models/${item.backbone}.json
       - physnb/backbones
       - physnb/cache.py
       - physnb/flow.py
@@ -111,52 +134,71 @@ stages:
       - physnb/mini/draw.py
       - physnb/mini/world.py
       - physnb/clips.py
+      - physnb/protocols.py
       - physnb/video.py
       - physnb/record.py
       - physnb/store.py
-      - physnb/weights
     outs:
-      - data/activations/${item.profile}/${item.backbone}/trained.zarr
-      - data/activations/${item.profile}/${item.backbone}/random.zarr
-      - data/activations/${item.profile}/${item.backbone}/vae.zarr
+      - data/activations/${item.profile}/${item.backbone}/${item.dataset}
 
   heatmap:
-    matrix: *per_backbone
-    cmd: python -m physnb.project run 02_probe_heatmaps ${item.backbone}
+    matrix: *studies
+    cmd: python -m physnb.project run 02_probe_heatmaps ${item.backbone} ${item.dataset}
     params: [profile.02_probe_heatmaps]
     deps:
       - build/code/02_probe_heatmaps/all.txt
-      - data/activations/${item.profile}/${item.backbone}/trained.zarr
-      - data/activations/${item.profile}/${item.backbone}/random.zarr
-      - data/activations/${item.profile}/${item.backbone}/vae.zarr
+      - data/activations/${item.profile}/${item.backbone}/${item.dataset}
       - physnb/baselines.py
       - physnb/plot
       - physnb/probes
+      - physnb/protocols.py
     outs:
-      - build/notebooks/${item.profile}/${item.backbone}/02_probe_heatmaps.json: {cache: false}
-      - figures/${item.profile}/${item.backbone}/heatmap.png: *in_git
-      - figures/${item.profile}/${item.backbone}/heatmap_occlusion.png: *in_git
-      - figures/${item.profile}/${item.backbone}/controls.png: *in_git
-      - data/results/${item.profile}/${item.backbone}/heatmap.csv: *in_git
-      - data/results/${item.profile}/${item.backbone}/headline.csv: *in_git
-      - data/results/${item.profile}/${item.backbone}/contrasts.csv: *in_git
-      - data/results/${item.profile}/${item.backbone}/contrasts_occlusion.csv: *in_git
+      - build/notebooks/${item.profile}/${item.backbone}/${item.dataset}/02_probe_heatmaps.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/${item.dataset}: *in_git
+      - data/results/${item.profile}/${item.backbone}/${item.dataset}: *in_git
+
+  vjepa2: # frozen: the real V-JEPA 2 ViT-L beside the small models, which takes over an hour of a CPU
+    frozen: true
+    cmd: python -m physnb.project vjepa2
+    deps:
+      - physnb/backbones/encoders.py
+      - physnb/mini/datasets.py
+      - physnb/mini/draw.py
+      - physnb/mini/voe.py
+      - physnb/probes
+    outs:
+      - figures/mini/vjepa2-vitl/voe-360: *in_git
+      - data/results/mini/vjepa2-vitl/voe-360: *in_git
 
   samples:
+    foreach: ${profile.sampled}
+    do:
+      cmd: python -m physnb.project samples mini ${item}
+      deps:
+        - data/models/${item}.json
+        - physnb/backbones
+        - physnb/flow.py
+        - physnb/integrators.py
+        - physnb/mini/check.py
+        - physnb/mini/captions.py
+        - physnb/mini/draw.py
+        - physnb/mini/quality.py
+        - physnb/mini/scenes.py
+        - physnb/mini/world.py
+        - physnb/mini/tracking.py
+      outs:
+        - data/results/mini/${item}/sample_quality.csv: *in_git
+
+  summary:
     matrix:
-      backbone: [mini-wan]
-    cmd: python -m physnb.project samples mini ${item.backbone}
+      profile: ["${profile.name}"]
+    cmd: python -m physnb.project run 13_summary
     deps:
-      - physnb/backbones
-      - physnb/flow.py
-      - physnb/integrators.py
-      - physnb/mini/check.py
-      - physnb/mini/captions.py
-      - physnb/mini/draw.py
-      - physnb/mini/quality.py
-      - physnb/mini/scenes.py
-      - physnb/mini/world.py
-      - physnb/mini/tracking.py
-      - physnb/weights/${item.backbone}
+      - build/code/13_summary/all.txt
+      - data/results/${item.profile}
+      - physnb/plot
+      - physnb/probes
     outs:
-      - data/results/mini/${item.backbone}/sample_quality.csv: *in_git
+      - build/notebooks/${item.profile}/13_summary.json: {cache: false}
+      - figures/${item.profile}/summary_accuracy.png: *in_git
+      - figures/${item.profile}/summary_heatmaps.png: *in_git

@@ -5,6 +5,7 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.11
   - pytorch-cpu
+  - torchvision
   - pip
   - pip:
       - --editable .[notebooks,test]

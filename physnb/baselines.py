@@ -6,7 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
+from tqdm import tqdm
 
+from physnb.cache import METHOD, FeatureCache
 from physnb.clips import Clips
 from physnb.store import labelled
 
@@ -23,8 +25,14 @@ def frame_statistics(video: np.ndarray) -> np.ndarray:
 def _baseline(
     name: str, reduce: Callable[[np.ndarray], np.ndarray], clips: Clips, frames: int, size: int
 ) -> xr.DataArray:
-    values = np.array([reduce(frame_statistics(source.read(frames, size))) for source in clips.sources], np.float32)
-    return labelled(values[:, None, None], clips, [1.0], [0.0], {"baseline": name, "frames": frames, "size": size})
+    """The frames' statistics are cached, so the three baselines decode a clip once between them."""
+    shape, values = {"frames": frames, "size": size}, []
+    store = FeatureCache(shape | {"baseline": "frame_statistics", "method": METHOD})
+    for source, key in zip(tqdm(clips.sources, unit="clip", delay=2), clips.digests(), strict=True):
+        if (statistics := store.get(key, [0])) is None:
+            store.put(key, [0], statistics := frame_statistics(source.read(frames, size))[None])
+        values.append(reduce(statistics[0]))
+    return labelled(np.array(values, np.float32)[:, None, None], clips, [1.0], [0.0], {"baseline": name} | shape)
 
 
 def first_minus_last(clips: Clips, frames: int = 17, size: int = 32) -> xr.DataArray:

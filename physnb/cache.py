@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from physnb.disk import read_entry, write_entry
+from physnb.disk import has_entry, read_entry, write_entry
 from physnb.files import digest
 
 METHOD = 1  # part of every cache key: raise it when preprocessing, integration or pooling would give other features
@@ -22,6 +22,10 @@ class FeatureCache:
 
     def _key(self, clip: str) -> str:
         return f"features/{digest(self.settings)}/{clip}"
+
+    def knows(self, clip: str) -> bool:
+        """Whether the clip has been read and recorded before, at any level."""
+        return has_entry(self._key(clip))
 
     def get(self, clip: str, points: Sequence[int]) -> np.ndarray | None:
         """[level, block, channel] at these grid points, or None unless all are there."""

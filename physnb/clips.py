@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from physnb.disk import remembered_digest
 from physnb.files import digest, digest_array
-from physnb.video import check_video, fit, frame_files, read_video, spread
+from physnb.video import READER, check_video, fit, frame_files, read_video, spread
 
 LABELS = ("plausible", "scene", "category")
+_LISTED = 100
 
 
 class Source(Protocol):
@@ -27,7 +31,7 @@ class Source(Protocol):
         """A fingerprint of the content, whatever its name."""
 
     def check(self) -> None:
-        """Raise ValueError or OSError if the clip plainly cannot be read."""
+        """Raise ValueError or OSError if the clip cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,10 @@ class VideoFile:
 
     def digest(self) -> str:
         files = frame_files(self.path) if self.path.is_dir() else [self.path]
-        return digest([[remembered_digest(file) for file in files], self.start, self.end])
+        return digest([READER, [remembered_digest(file) for file in files], self.start, self.end])
 
     def check(self) -> None:
-        check_video(self.path)
+        check_video(self.path, self.start, self.end)
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,25 @@ class VideoArray:
 def raise_all(heading: str, problems: Sequence[str]) -> None:
     """One error for a list of problems, if there are any."""
     if problems:
-        more = [f"and {len(problems) - 20} more"] if len(problems) > 20 else []
-        raise ValueError("\n- ".join([heading, *problems[:20], *more]))
+        more = [f"and {len(problems) - _LISTED} more"] if len(problems) > _LISTED else []
+        raise ValueError("\n- ".join([heading, *problems[:_LISTED], *more]))
+
+
+def _problem(source: Source) -> str | None:
+    try:
+        source.check()
+    except (OSError, ValueError) as error:
+        return str(error)
+    return None
+
+
+def unreadable(sources: Sequence[Source]) -> list[str | None]:
+    """For each source, why it cannot be read, or None. Decoding frees the interpreter, so threads share the work."""
+    pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
+    try:
+        return list(tqdm(pool.map(_problem, sources), "Checking", len(sources), leave=False, unit="clip", delay=2))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Clips:
@@ -109,17 +130,19 @@ class Clips:
         return f"<{len(self)} clips: {counts}>"
 
     def digests(self) -> list[str]:
-        return [source.digest() for source in self.sources]
+        try:
+            return [source.digest() for source in self.sources]
+        except (OSError, ValueError):
+            self.check()  # name them all, not just the first
+            raise
+
+    def digest(self) -> str:
+        """One fingerprint of all the clips and their table."""
+        return digest([self.digests(), self.table.to_json()])
 
     def check(self) -> None:
-        """Open every clip, and name all that cannot be read."""
-        problems = []
-        for source in self.sources:
-            try:
-                source.check()
-            except (OSError, ValueError) as error:
-                problems.append(str(error))
-        raise_all("Some clips cannot be read:", problems)
+        """Decode every clip, and name all that cannot be read."""
+        raise_all("Some clips cannot be read:", list(filter(None, unreadable(self.sources))))
 
     def read(self, frames: int | None = None, size: int | None = None) -> np.ndarray:
         """uint8 [clip, frame, height, width, 3]; `frames` and `size` are as for `read_video`."""

@@ -15,7 +15,7 @@ from safetensors.numpy import load, save
 from physnb.files import digest, digest_file, replacing
 
 FORMAT = 1
-_LARGE = 2**26
+_LARGE = 2**20
 
 
 def cache_folder() -> Path:
@@ -25,6 +25,10 @@ def cache_folder() -> Path:
 
 def _checksum(key: str, content: bytes) -> bytes:
     return hashlib.sha256(key.encode() + content).digest()
+
+
+def has_entry(key: str) -> bool:
+    return (cache_folder() / f"v{FORMAT}" / key).is_file()
 
 
 def read_entry(key: str) -> dict[str, np.ndarray]:

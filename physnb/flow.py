@@ -74,6 +74,12 @@ def _prompted(model: Generator, x: Tensor, prompt: Prompt, edits: Sequence[Corru
     return field(model, model.embed(model.prompt if prompt is None else prompt), edits, list(names))
 
 
+def _start(model: Generator, x: Tensor) -> Tensor:
+    if not isinstance(model, Generator):
+        raise TypeError(f"Sampling needs a generator, such as mini-wan; this is a {type(model).__name__}.")
+    return model.as_latents(x)
+
+
 def _points(steps: int, integrator: str, start: float, stop: float, direction: int) -> range:
     check_steps(steps)
     check_integrator(integrator)
@@ -115,7 +121,7 @@ def invert(
     callback: Callable[[Step], object] | None = None,
 ) -> Tensor:
     """Recover the noise behind `latents`, by running the sampler backwards from t = `start` to t = `stop`."""
-    x, points = model.as_latents(latents), _points(steps, integrator, start, stop, -1)
+    x, points = _start(model, latents), _points(steps, integrator, start, stop, -1)
     return _run(_prompted(model, x, prompt, edits, names), x, model.grid(steps, x.shape), points, integrator, callback)
 
 
@@ -142,7 +148,7 @@ def generate(
     """
     if negative is not None and guidance == 1:
         raise ValueError("A negative prompt does nothing at guidance=1. Raise guidance, or leave the negative out.")
-    x, points = model.as_latents(noise), _points(steps, integrator, start, stop, 1)
+    x, points = _start(model, noise), _points(steps, integrator, start, stop, 1)
     velocity = wanted = _prompted(model, x, prompt, edits, names)
     if guidance != 1:
         unwanted = _prompted(model, x, "" if negative is None else negative, edits, names)

@@ -10,8 +10,8 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from physnb.clips import Clips, VideoFile, raise_all
-from physnb.video import natural
+from physnb.clips import Clips, VideoFile, raise_all, unreadable
+from physnb.video import IMAGE_SUFFIXES, natural
 
 VIDEO_SUFFIXES = set(".mp4 .m4v .mov .mkv .webm .gif .avi .mpg .mpeg .wmv .flv .ogv .mts .m2ts .3gp".split())
 _PLAUSIBLE = {
@@ -26,11 +26,12 @@ def read_one(video: Path) -> Clips:
 
 
 def read_folder(folder: Path) -> Clips:
-    """Every video in a folder and below it, in natural order, unlabelled."""
-    found = map(Path, glob.iglob("**", root_dir=folder, recursive=True))  # follows links, and leaves out hidden files
-    names = sorted((name for name in found if name.suffix.lower() in VIDEO_SUFFIXES), key=natural)
+    """Every video in a folder and below it, in natural order, unlabelled. Failing that, every folder of frames."""
+    found = list(map(Path, glob.iglob("**", root_dir=folder, recursive=True)))  # follows links; no hidden files
+    videos = {name for name in found if name.suffix.lower() in VIDEO_SUFFIXES}
+    names = sorted(videos or {name.parent for name in found if name.suffix.lower() in IMAGE_SUFFIXES}, key=natural)
     if not names:
-        raise ValueError(f"{folder} holds no videos ({', '.join(sorted(VIDEO_SUFFIXES))}).")
+        raise ValueError(f"{folder} holds no videos ({', '.join(sorted(VIDEO_SUFFIXES))}) and no frames.")
     table = pd.DataFrame({"path": [name.as_posix() for name in names]})
     return Clips(table, [VideoFile(folder.absolute() / name) for name in names])
 
@@ -81,7 +82,7 @@ def read_manifest(path: Path) -> Clips:
     """The clips that a CSV lists, with paths relative to it. All problems are reported together."""
     header, rows = _rows(path)
     problems = [f"the column {name!r} appears twice" for name in set(header) if name and header.count(name) > 1]
-    records, sources = [], []
+    numbers, records, sources = [], [], []
     for number, cells in rows:
         try:
             if any(cells[len(header) :]):
@@ -90,7 +91,10 @@ def read_manifest(path: Path) -> Clips:
         except (OSError, ValueError) as error:
             problems.append(f"row {number}: {error}")
         else:
+            numbers.append(number)
             records.append(record)
             sources.append(source)
+    if problems:  # the manifest must be mended anyway, so say now what `activations` would find next
+        problems += [f"row {number}: {why}" for number, why in zip(numbers, unreadable(sources), strict=True) if why]
     raise_all(f"{path} cannot be used:", problems if rows else ["it lists no clips"])
     return Clips(pd.DataFrame(records), sources)

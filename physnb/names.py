@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from physnb.clips import Clips
+from physnb.datasets.download import DOWNLOADS
 from physnb.files import PathLike
 from physnb.manifest import VIDEO_SUFFIXES, read_folder, read_manifest, read_one
 
 if TYPE_CHECKING:
     import torch
+
+    from physnb.backbones.checkpoint import Checkpoint
 
 _SHIPPED = Path(__file__).parent / "weights"
 BACKBONES = {
@@ -33,6 +36,20 @@ _ADAPTERS = {
     "VideoMAEv2_Base": "encoders:VideoMAEv2",
 }
 SIMULATED = ("voe", "voe-360", "parabolas")
+
+
+def _find(name: PathLike, revision: str | None) -> Checkpoint:
+    from physnb.backbones.checkpoint import Checkpoint
+
+    checkpoint = Checkpoint.find(BACKBONES.get(str(name), str(name)), list(BACKBONES), revision)
+    if checkpoint.architecture not in _ADAPTERS:
+        raise ValueError(f"{name} is a {checkpoint.architecture}; the supported kinds are: {', '.join(_ADAPTERS)}.")
+    return checkpoint
+
+
+def is_generator(name: PathLike, revision: str | None = None) -> bool:
+    """Told without the weights."""
+    return _find(name, revision).architecture.endswith("Pipeline")
 
 
 def load_backbone(
@@ -62,12 +79,9 @@ def load_backbone(
     """
     import torch
 
-    from physnb.backbones.checkpoint import Checkpoint
     from physnb.backbones.options import Options
 
-    checkpoint = Checkpoint.find(BACKBONES.get(str(name), str(name)), list(BACKBONES), revision)
-    if checkpoint.architecture not in _ADAPTERS:
-        raise ValueError(f"{name} is a {checkpoint.architecture}; the supported kinds are: {', '.join(_ADAPTERS)}.")
+    checkpoint = _find(name, revision)
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     dtype = dtype or (torch.bfloat16 if device.type == "cuda" else torch.float32)
     adapter = pkgutil.resolve_name(f"physnb.backbones.{_ADAPTERS[checkpoint.architecture]}")
@@ -78,18 +92,25 @@ def load_clips(name: PathLike, *, root: PathLike | None = None, **options: Any) 
     """Load a dataset by name, a folder of videos, one video or a CSV manifest.
 
     Args:
-        root: the folder that holds a named dataset. Without it, a simulated one is simulated afresh.
+        root: the folder that holds a named dataset, which is only read. Without it, a simulated one is simulated.
         options: for a simulated dataset, `scenes=` (how many a category) and `seed=`.
     """
     if isinstance(name, str) and name in SIMULATED:
         from physnb.mini import datasets
 
         return datasets.load(name, root, **options)
-    path = Path(name).expanduser()
+    if options:
+        raise ValueError(f"scenes= and seed= go with a simulated dataset's name ({', '.join(SIMULATED)}).")
+    if isinstance(name, str) and name in DOWNLOADS:
+        if root is None or not Path(root).expanduser().exists():
+            where = f"pass root=, the folder that holds {DOWNLOADS[name].url} unpacked"
+            raise FileNotFoundError(f"{name} was not found{f' in {root}' if root else ''}: {where}.")
+        return pkgutil.resolve_name(f"physnb.datasets.{name}:load")(Path(root).expanduser().absolute())
+    path, known = Path(name).expanduser(), ", ".join([*SIMULATED, *DOWNLOADS])
     if not path.exists():
-        raise FileNotFoundError(f"{str(name)!r} is not a file, a folder or a dataset ({', '.join(SIMULATED)}).")
-    if root is not None or options:
-        raise ValueError(f"root=, scenes= and seed= go with a dataset's name ({', '.join(SIMULATED)}), not a path.")
+        raise FileNotFoundError(f"{str(name)!r} is not a file, a folder or a dataset ({known}).")
+    if root is not None:
+        raise ValueError(f"root= goes with a dataset's name ({known}), not a path.")
     if path.is_dir():
         return read_folder(path)
     return read_one(path) if path.suffix.lower() in VIDEO_SUFFIXES else read_manifest(path)

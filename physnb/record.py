@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
@@ -18,7 +19,7 @@ from physnb.files import digest
 from physnb.flow import check_steps, field, grid_index
 from physnb.hooks import Corrupt, check_edits, pooled
 from physnb.integrators import check_integrator, integrate
-from physnb.store import labelled
+from physnb.store import assembled, labelled
 
 
 def along_path(
@@ -52,18 +53,56 @@ def along_path(
     return torch.stack(list(levels.values()), dim=1)
 
 
-def _at_once(model: Encoder, videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
-    features = model.features(videos)[:, None]
-    stepped(1)
-    return features
-
-
 def _grid_points(t: float | Sequence[float] | None, steps: int) -> list[int]:
     if t is None:
         return sorted({round(steps * tenth / 10) for tenth in range(11)})
     if not (points := sorted({grid_index(float(level), steps) for level in np.ravel(t)})):
         raise ValueError("t names no level.")
     return points
+
+
+@dataclass
+class _Recorder:
+    """Fills runs of clips from the cache, and computes in batches what the cache lacks."""
+
+    model: Backbone
+    clips: Clips
+    points: list[int]
+    compute: Callable[[np.ndarray, list[str], Callable[[float], object]], Tensor]
+    store: FeatureCache | None
+    batch_size: int
+
+    def __post_init__(self) -> None:
+        self.names = self.clips.digests()
+        self.clips[[row for row, name in enumerate(self.names) if not (self.store and self.store.knows(name))]].check()
+        shown = "{l_bar}{bar}| {n:.0f}/{total} clips [{elapsed}<{remaining}]"
+        self.bar = tqdm(total=len(self.clips), bar_format=shown, delay=2, smoothing=0.05)
+
+    def _batch(self, rows: list[int]) -> np.ndarray:
+        def stepped(share: float) -> None:
+            self.bar.update(min(share * len(rows), self.bar.total - self.bar.n))
+
+        clips, names = self.clips[rows], [self.names[row] for row in rows]
+        batch = self.compute(self.model.read(clips), names, stepped).cpu().numpy()
+        broken = clips.table.path[~np.isfinite(batch).all((1, 2, 3))].tolist()
+        raise_all("The features of these clips are not finite (under fp16, try bf16 or fp32):", broken)
+        if self.store:
+            for name, features in zip(names, batch, strict=True):
+                self.store.put(name, self.points, features)
+        return batch
+
+    def slab(self, rows: range) -> np.ndarray:
+        values, missing = np.empty((len(rows), len(self.points), len(self.model.blocks), self.model.width), "f4"), []
+        for row in rows:
+            if (known := self.store.get(self.names[row], self.points) if self.store else None) is None:
+                missing.append(row)
+            else:
+                values[row - rows.start] = known
+                self.bar.total -= 1
+        for start in range(0, len(missing), self.batch_size):
+            some = missing[start : start + self.batch_size]
+            values[np.array(some) - rows.start] = self._batch(some)
+        return values
 
 
 def activations(
@@ -80,6 +119,8 @@ def activations(
     batch_size: int | None = None,
 ) -> xr.DataArray:
     """Invert each clip and return every block's mean over tokens, as fp32 [clip, t, block, channel].
+
+    A result of over 256 MB stays on disk, and is read as it is used.
 
     Args:
         t: positions on the grid, 1 clean and 0 noise; by default the nearest to 0, 0.1, ..., 1. They come back in
@@ -99,7 +140,7 @@ def activations(
     if isinstance(model, Encoder):
         if edits or prompt is not None or (t is not None and list(np.ravel(t)) != [1]):
             raise ValueError("An encoder takes no prompt or edits, and has the one level t = 1.")
-        steps, points, sigmas, compute = 1, [1], [0.0], partial(_at_once, model)
+        steps, points, sigmas = 1, [1], [0.0]
     else:
         assert isinstance(model, Generator)
         if not isinstance(prompt := model.prompt if prompt is None else prompt, str):
@@ -113,35 +154,20 @@ def activations(
         grid, points = model.grid(steps), _grid_points(t, steps)
         sigmas = [grid[point] for point in points]
         text = lru_cache(partial(model.embed, prompt))  # once for all batches, and never if every clip is cached
-
-        def compute(videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
-            x = model.encode(videos)
-            return along_path(model, x, grid, points, text(), integrator, timestep, edits, names, stepped)
-
         settings |= {"steps": int(steps), "grid": digest(np.round(grid, 6).tolist()), "integrator": integrator}
         settings |= {"prompt": prompt, "edits": [edit.describe() for edit in edits]}
 
-    values = np.empty((len(clips), len(points), len(model.blocks), model.width), np.float32)
-    store, names, missing = FeatureCache(settings), clips.digests(), []
-    for row, name in enumerate(names):
-        if (known := store.get(name, points) if cache else None) is None:
-            missing.append(row)
-        else:
-            values[row] = known
-    clips[missing].check()
+    def compute(videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
+        if isinstance(model, Encoder):
+            features = model.features(videos)[:, None]
+            stepped(1)
+            return features
+        assert isinstance(model, Generator)
+        x = model.encode(videos)
+        return along_path(model, x, grid, points, text(), integrator, timestep, edits, names, stepped)
 
-    size, shown = batch_size or model.batch_size(), "{l_bar}{bar}| {n:.0f}/{total} clips [{elapsed}<{remaining}]"
-    with tqdm(total=len(missing), bar_format=shown, delay=2, smoothing=0.05) as bar:
-        for start in range(0, len(missing), size):
-            rows = missing[start : start + size]
-
-            def stepped(share: float, count: int = len(rows)) -> None:
-                bar.update(min(share * count, bar.total - bar.n))
-
-            batch = compute(model.read(clips[rows]), [names[row] for row in rows], stepped)
-            values[rows] = batch.cpu().numpy()
-            broken = [clips.table.path[row] for row in rows if not np.isfinite(values[row]).all()]
-            raise_all("The features of these clips are not finite (under fp16, try bf16 or fp32):", broken)
-            for row in rows if cache else ():
-                store.put(names[row], points, values[row])
-    return labelled(values, clips, [point / steps for point in points], sigmas, settings)
+    store = FeatureCache(settings) if cache else None
+    recorder = _Recorder(model, clips, points, compute, store, batch_size or model.batch_size())
+    nothing = np.broadcast_to(np.float32(0), (len(clips), len(points), len(model.blocks), model.width))
+    with recorder.bar:
+        return assembled(labelled(nothing, clips, [point / steps for point in points], sigmas, settings), recorder.slab)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import shutil
 import tempfile
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,12 @@ import pandas as pd
 import xarray as xr
 
 from physnb.clips import Clips
+from physnb.disk import cache_folder
 from physnb.files import PathLike
 
 FORMAT = 1
 DIMS = ("clip", "t", "block", "channel")
+SLAB_BYTES = 2**28
 
 
 def _coordinate(name: str, column: pd.Series) -> np.ndarray:
@@ -62,16 +66,47 @@ def _open(path: Path) -> xr.Dataset | None:
     return dataset if "physnb_format" in dataset.attrs and list(dataset) == ["activations"] else None
 
 
+def slabs(acts: xr.DataArray) -> list[range]:
+    """Runs of clips that are small enough to hold in memory."""
+    count = acts.sizes["clip"]
+    size = int(np.clip(SLAB_BYTES * count // max(acts.nbytes, 1), 1, 4096))
+    return [range(start, min(start + size, count)) for start in range(0, count, size)] or [range(0)]
+
+
+def _write(parts: Iterable[xr.DataArray], folder: Path) -> None:
+    """A chunk is one level and block of one part, so a probe reads only what it needs. Floats hardly compress."""
+    for index, part in enumerate(parts):
+        dataset = part.drop_encoding().to_dataset(name="activations").assign_attrs(physnb_format=FORMAT)
+        layout = {"chunks": (max(len(part), 1), 1, 1, part.sizes["channel"]), "compressors": None}
+        how: Any = {"append_dim": "clip"} if index else {"encoding": {"activations": layout}}
+        dataset.to_zarr(folder, zarr_format=3, consolidated=False, **how)
+
+
+def assembled(layout: xr.DataArray, values: Callable[[range], np.ndarray]) -> xr.DataArray:
+    """`layout` with the `values` of each slab. A large result lies in a scratch folder for as long as it is in use."""
+    if layout.nbytes <= SLAB_BYTES:
+        return layout.copy(data=values(range(len(layout))))
+    from zarr.storage import LocalStore
+
+    (parent := cache_folder() / "scratch").mkdir(parents=True, exist_ok=True)
+    store = LocalStore(folder := Path(tempfile.mkdtemp(dir=parent)), read_only=True)
+    remove = weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
+    try:
+        _write((layout.isel(clip=slice(r.start, r.stop)).copy(data=values(r)) for r in slabs(layout)), folder / "a")
+    except BaseException:
+        remove()
+        raise
+    return xr.open_zarr(store, "a", chunks=None, consolidated=False)["activations"]
+
+
 def save_activations(acts: xr.DataArray, path: PathLike) -> None:
     """Write a Zarr folder. Once whole it replaces earlier activations at `path`, and never anything else."""
-    path = Path(path).expanduser().absolute()
+    path, acts = Path(path).expanduser().absolute(), with_all_axes(acts)
     if path.exists() and _open(path) is None:
         raise FileExistsError(f"{path} exists and holds something other than activations; choose a new name.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    dataset = with_all_axes(acts).drop_encoding().to_dataset(name="activations").assign_attrs(physnb_format=FORMAT)
-    encoding = {"activations": {"chunks": (min(acts.sizes["clip"], 4096), 1, 1, acts.sizes["channel"])}}
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".", suffix=".tmp") as scratch:
-        dataset.to_zarr(Path(scratch) / "new", encoding=encoding, zarr_format=3, consolidated=False)
+        _write((acts.isel(clip=slice(rows.start, rows.stop)) for rows in slabs(acts)), Path(scratch) / "new")
         if path.exists():
             path.rename(Path(scratch) / "old")
         (Path(scratch) / "new").rename(path)

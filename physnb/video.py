@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 
 import av
@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 from physnb.files import PathLike
 
+READER = 2  # part of a file's fingerprint: raise it when the same file would give other pixels
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
 
 
@@ -46,8 +47,11 @@ def frame_files(folder: Path) -> list[Path]:
 
 
 def _picture(file: Path) -> np.ndarray:
-    with Image.open(file) as image:
-        upright = ImageOps.exif_transpose(image)
+    try:
+        with Image.open(file) as image:
+            upright = ImageOps.exif_transpose(image)
+    except (OSError, SyntaxError) as error:  # Pillow calls a broken PNG a SyntaxError
+        raise ValueError(f"{file} cannot be read as a picture: {error}.") from error
     if upright.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to 8 bits, not scale it
         upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
     return np.asarray(upright.convert("RGB"))
@@ -79,29 +83,31 @@ def _decode(path: Path) -> Iterator[tuple[av.VideoFrame, float]]:
         raise ValueError(f"{path} seems to be cut short: its frames end at {end:.1f} s of a stated {declared:.1f} s.")
 
 
-def check_video(path: Path) -> None:
-    """Raise ValueError unless there is a first frame to read."""
-    if path.is_dir():
-        frame_files(path)
-    else:
-        with closing(_decode(path)) as frames:  # type: ignore[type-var]
-            next(frames)
-
-
 def _upright(frame: av.VideoFrame, size: int | None, aspect: float) -> np.ndarray:
-    turns = round(frame.rotation / 90) % 4
-    return fit(np.rot90(frame.to_ndarray(format="rgb24"), turns), size, 1 / aspect if turns % 2 else aspect)
+    """Turned and mirrored as the file's display matrix asks, which takes (x, y) to (ax + cy, bx + dy)."""
+    picture, matrix = frame.to_ndarray(format="rgb24"), frame.side_data.get("DISPLAYMATRIX")
+    a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5]
+    if abs(b) > abs(a):
+        picture, aspect, a, d = picture.transpose(1, 0, 2), 1 / aspect, c, b
+    return fit(picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1], size, aspect)
+
+
+@lru_cache(maxsize=2**14)
+def _stamps(path: Path, *_identity: int) -> np.ndarray:
+    """[frame, (time, duration)]. Headers lie about length, so this decodes the file, once while it is unchanged."""
+    return np.array([(frame.time, _duration(frame)) for frame, _ in _decode(path)], float)
 
 
 def _chosen(path: Path, frames: int | None, start: float | None, end: float | None) -> np.ndarray:
-    """Indices of the frames nearest to evenly spaced times. Headers lie about length, so this decodes the file."""
-    stamps = [(frame.time, _duration(frame)) for frame, _ in _decode(path)]
-    if any(time is None for time, _ in stamps):
+    """Indices of the frames nearest to evenly spaced times."""
+    status = path.stat()
+    stamps = _stamps(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    if np.isnan(stamps).any():
         if start is not None or end is not None:
             raise ValueError(f"{path} has no timestamps, so start and end cannot be applied to it.")
         return spread(len(stamps), frames)
-    times = np.maximum.accumulate([time for time, _ in stamps]) - stamps[0][0]
-    length = times[-1] + stamps[-1][1]
+    times = np.maximum.accumulate(stamps[:, 0]) - stamps[0, 0]
+    length = times[-1] + stamps[-1, 1]
     inside = np.flatnonzero((times >= (start or 0) - 1e-6) & (times < (np.inf if end is None else end - 1e-6)))
     if len(inside) == 0 or (end or 0) > length + 1:
         raise ValueError(f"{path} lasts {length:.2f} s, which does not hold start={start}, end={end} (in seconds).")
@@ -111,6 +117,23 @@ def _chosen(path: Path, frames: int | None, start: float | None, end: float | No
     # A frame stays on screen until the next; half the shortest gap rounds to the nearest when the rate is steady.
     slack = np.diff(times).min() / 2 if len(times) > 1 else 0
     return inside[np.searchsorted(times[inside], wanted + slack + 1e-9) - 1]
+
+
+def _whole_folder(path: Path, start: float | None, end: float | None) -> list[Path]:
+    if start is not None or end is not None:
+        raise ValueError(f"{path} is a folder of frames, which has no clock for start and end.")
+    return frame_files(path)
+
+
+def check_video(path: Path, start: float | None = None, end: float | None = None) -> None:
+    """Decode every frame, and raise what `read_video` would."""
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if path.is_dir():
+        for file in _whole_folder(path, start, end):
+            _picture(file)
+    else:
+        _chosen(path, None, start, end)
 
 
 def read_video(
@@ -133,9 +156,7 @@ def read_video(
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     if path.is_dir():
-        if start is not None or end is not None:
-            raise ValueError(f"{path} is a folder of frames, which has no clock for start and end.")
-        files = frame_files(path)
+        files = _whole_folder(path, start, end)
         kept = [fit(_picture(files[i]), size) for i in spread(len(files), frames)]
     else:
         repeats, kept = np.bincount(_chosen(path, frames, start, end)), []

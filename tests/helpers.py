@@ -3,12 +3,14 @@ from fractions import Fraction
 
 import av
 import numpy as np
+import torch
+from diffusers import CogVideoXPipeline, DiffusionPipeline, FlowMatchEulerDiscreteScheduler, LTXPipeline
 
 from physnb.clips import Clips
 from physnb.store import labelled
 
 
-def write_video(path, frames, times=None, codec="ffv1", pixels="bgr0", rotation=0, aspect=1):
+def write_video(path, frames, times=None, codec="ffv1", pixels="bgr0", rotation=0, aspect=1, mirror=False):
     """`times` are in milliseconds; by default there are ten frames a second. The defaults are lossless."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
@@ -16,8 +18,8 @@ def write_video(path, frames, times=None, codec="ffv1", pixels="bgr0", rotation=
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt, stream.codec_context.time_base = pixels, Fraction(1, 1000)
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirror:
+            stream.set_display_rotation(rotation, hflip=mirror)
         for index, picture in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
             frame.pts, frame.time_base = 100 * index if times is None else times[index], Fraction(1, 1000)
@@ -59,3 +61,27 @@ def calls(model):
 
 def hooks_left(model):
     return sum(len(one._forward_hooks) + len(one._forward_pre_hooks) for one in model.transformer.modules())
+
+
+def stock_latents(model, noise, steps, output_type="latent", prepare=id, **options):
+    """What the stock pipeline generates, in our layout. Wan's is stepped by Euler, over its own scheduler's levels."""
+    pipeline = DiffusionPipeline.from_pretrained(model.source, dtype=torch.float32)
+    pipeline.set_progress_bar_config(disable=True)
+    prepare(pipeline)
+    (frames, height, width), (time, space) = noise.shape[2:], model.strides
+    options |= {"num_frames": (frames - 1) * time + 1, "height": height * space, "width": width * space}
+    options |= {"num_inference_steps": steps, "output_type": output_type, "max_sequence_length": model.text_length}
+    if isinstance(pipeline, CogVideoXPipeline):
+        result = pipeline(latents=noise.transpose(1, 2), **options).frames
+        return result.transpose(1, 2) if output_type == "latent" else result
+    if isinstance(pipeline, LTXPipeline):
+        result = pipeline(
+            latents=pipeline._pack_latents(noise), frame_rate=model.extras["frame_rate"], **options
+        ).frames
+        return pipeline._unpack_latents(result, frames, height, width) if output_type == "latent" else result
+    pipeline.scheduler.set_timesteps(steps)
+    sigmas, euler = pipeline.scheduler.sigmas[:-1].tolist(), FlowMatchEulerDiscreteScheduler()
+    set_timesteps = euler.set_timesteps
+    euler.set_timesteps = lambda _, device: set_timesteps(sigmas=sigmas, device=device)
+    pipeline.scheduler = euler
+    return pipeline(latents=noise, **options).frames

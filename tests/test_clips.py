@@ -3,9 +3,10 @@ from unicodedata import normalize
 
 import numpy as np
 import pytest
-from helpers import counting, write_video
+from helpers import calls, counting, write_video
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import physnb
 
@@ -79,7 +80,7 @@ def test_an_unusable_manifest_says_why(tmp_path, content, message):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(FileNotFoundError, match="voe, parabolas"):
+    with pytest.raises(FileNotFoundError, match=r"voe, .*intphys"):
         physnb.load_clips("veo")
 
 
@@ -91,3 +92,28 @@ def test_slices_keep_labels_and_pixels_together():
     np.testing.assert_array_equal(clips[clips.table.scene > "c"].read(), videos[3:])
     with pytest.raises(ValueError, match="uint8"):
         physnb.Clips.from_arrays(videos / 255)
+
+
+def test_folders_of_frames_are_clips_where_there_are_no_videos(tmp_path):
+    for name in ("take 10", "take 2"):
+        (tmp_path / name).mkdir()
+        Image.fromarray(counting(1)[0]).save(tmp_path / name / "1.png")
+    assert physnb.load_clips(tmp_path).table.path.tolist() == ["take 2", "take 10"]
+    assert physnb.load_clips(tmp_path / "take 2").read().shape == (1, 1, 16, 16, 3)
+
+
+def test_damage_deep_in_any_file_is_found_before_the_model_runs(folder, tiny):
+    cut = write_video(folder / "cut.mkv", np.random.default_rng(0).integers(256, size=(60, 16, 16, 3), dtype=np.uint8))
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    (folder / "frames").mkdir()
+    Image.fromarray(counting(1)[0]).save(folder / "frames/1.png")
+    (folder / "frames/2.png").write_bytes((folder / "frames/1.png").read_bytes()[:45])
+    rows, problems = "path,end\nclip 2.mkv\ncut.mkv\nframes\nclip 10.mkv,30\n", r"(?s)cut short.*2\.png.*lasts 1\.00 s"
+    (folder / "list.csv").write_text(rows)
+    with calls(tiny) as sizes, pytest.raises(ValueError, match=problems):
+        physnb.activations(tiny, physnb.load_clips(folder / "list.csv"), 2, batch_size=1)
+    assert sizes == []
+    (folder / "list.csv").write_text(rows + "gone.mp4\n")
+    with pytest.raises(ValueError, match=problems) as caught:
+        physnb.load_clips(folder / "list.csv")
+    assert "gone.mp4" in str(caught.value)

@@ -1,47 +1,30 @@
 import pytest
 import torch
-from diffusers import FlowMatchEulerDiscreteScheduler, WanPipeline
-from helpers import calls, hooks_left
+from helpers import calls, hooks_left, stock_latents
 
 import physnb
 
-
-def stock_latents(model, noise, steps, **options):
-    """The stock pipeline, stepped by the stock Euler scheduler over the noise levels of the folder's own scheduler."""
-    pipeline = WanPipeline.from_pretrained(model.source, dtype=torch.float32)
-    pipeline.scheduler.set_timesteps(steps)
-    sigmas, euler = pipeline.scheduler.sigmas[:-1].tolist(), FlowMatchEulerDiscreteScheduler()
-    set_timesteps = euler.set_timesteps
-    euler.set_timesteps = lambda _, device: set_timesteps(sigmas=sigmas, device=device)
-    pipeline.scheduler = euler
-    shape = {"height": model.size, "width": model.size, "num_frames": model.frames}
-    return pipeline(latents=noise, num_inference_steps=steps, output_type="latent", **shape, **options).frames
+SHIPPED = ["mini-wan", "mini-cogvideox", "mini-ltx"]
 
 
-@pytest.mark.parametrize(("guidance", "negative"), [(1.0, None), (3.0, None), (3.0, "a ring floats")])
-def test_generate_matches_the_stock_pipeline(tiny, noise, guidance, negative):
-    prompts = ["a ball falls", "", "a ring &amp; a ball   fall together"]
-    stock = stock_latents(tiny, noise, 6, prompt=prompts, negative_prompt=negative, guidance_scale=guidance)
-    ours = physnb.generate(tiny, noise, 6, prompt=prompts, negative=negative, guidance=guidance)
-    assert (stock - noise).abs().mean() > 0.1
-    torch.testing.assert_close(ours, stock, atol=5e-5, rtol=0)
-
-
-def test_mini_wan_generates_as_its_stock_pipeline_does():
-    model, noise = physnb.load_backbone("mini-wan", device="cpu"), torch.randn(16, 16, 5, 4, 4)
-    prompts = ["A rubber ball is thrown to the left."] * 16
-    stock = stock_latents(model, noise, 4, prompt=prompts, guidance_scale=1, max_sequence_length=model.text_length)
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_model_generates_as_its_stock_pipeline_does(name):
+    model, prompts = physnb.load_backbone(name, device="cpu"), ["A rubber ball is thrown to the left."] * 16
+    noise = torch.randn(16, model.channels, *model.extents())
+    stock = stock_latents(model, noise, 4, prompt=prompts, guidance_scale=1)
     torch.testing.assert_close(physnb.generate(model, noise, 4, prompt=prompts[0]), stock, atol=1e-3, rtol=0)
 
 
-def test_a_round_trip_improves_with_steps_and_with_heun():
-    model = physnb.load_backbone("mini-wan", device="cpu")
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_round_trip_reconstructs_and_improves_with_steps_and_with_heun(name):
+    model = physnb.load_backbone(name, device="cpu")
     latents = model.encode(physnb.load_clips("parabolas", scenes=2).read())
 
     def error(*how):
         return (physnb.generate(model, physnb.invert(model, latents, *how), *how) - latents).square().mean().sqrt()
 
     assert error(40, "heun") < error(40, "euler") < 0.7 * error(10, "euler")
+    assert error(40, "heun") < 0.15 * latents.std()
 
 
 def test_a_path_can_be_run_in_parts_and_watched(tiny, noise):

@@ -1,9 +1,12 @@
+import gc
+
 import numpy as np
 import pytest
 import xarray as xr
 from helpers import as_activations, quadruplets
 
 import physnb
+from physnb import store
 
 
 @pytest.fixture
@@ -55,3 +58,34 @@ def test_a_zarr_store_with_other_arrays_is_not_replaced(acts, tmp_path):
     xr.Dataset({"mine": ("row", [1, 2])}).to_zarr(tmp_path / "acts", mode="a", consolidated=False)
     with pytest.raises(FileExistsError):
         physnb.save_activations(acts, tmp_path / "acts")
+
+
+def test_a_large_result_is_never_whole_in_memory_and_its_scratch_goes_with_it(
+    tiny, clips, cache, tmp_path, monkeypatch
+):
+    whole = physnb.activations(tiny, clips[:7], 2, cache=False)
+    monkeypatch.setattr(store, "SLAB_BYTES", 3 * whole[0].nbytes)
+    physnb.activations(tiny, clips[2:4], 2)
+    level = physnb.activations(tiny, clips[:7], 2).sel(t=[0.5])
+    gc.collect()
+    assert not level.variable._in_memory
+    physnb.save_activations(level, tmp_path / "acts")
+    assert not level.variable._in_memory
+    opened = physnb.open_activations(tmp_path / "acts")
+    np.testing.assert_allclose(opened, whole.sel(t=[0.5]), atol=1e-5)
+    assert opened.attrs == whole.attrs and opened.path.values.tolist() == whole.path.values.tolist()
+    del level
+    gc.collect()
+    assert list((cache / "scratch").iterdir()) == []
+
+
+def test_labels_of_every_kind_survive_being_written_in_slabs(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "SLAB_BYTES", 8)
+    acts = as_activations(np.ones((3, 1, 1, 2)), plausible=[True, False, True], scene=["", "a", "a longer 名"])
+    physnb.save_activations(acts, tmp_path / "acts")
+    opened = physnb.open_activations(tmp_path / "acts")
+    assert opened.encoding["chunks"][0] == 1
+    assert (opened.plausible.values.tolist(), opened.scene.values.tolist()) == (
+        [True, False, True],
+        ["", "a", "a longer 名"],
+    )

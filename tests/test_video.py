@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from helpers import counting, write_video
@@ -70,6 +72,47 @@ def test_faults_name_the_file(tmp_path):
         read_video(write_video(tmp_path / "a.mkv", counting(10)), start=0, end=9)
 
 
-def test_awkward_real_files_are_read(samples):
-    files = sorted((samples / "awkward").iterdir())
-    assert {read_video(file, frames=5, size=32).shape for file in files} == {(5, 32, 32, 3)}
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("mirror", [False, True])
+def test_every_turn_and_mirror_of_the_display_matrix_is_applied(tmp_path, turns, mirror):
+    frames = np.zeros((2, 32, 64, 3), np.uint8)
+    frames[:, :16, :16] = 255
+    path = write_video(tmp_path / "a.mov", frames, codec="png", pixels="rgb24", rotation=90 * turns, mirror=mirror)
+    np.testing.assert_array_equal(read_video(path), np.rot90(frames, turns, axes=(1, 2))[:, :, :: -1 if mirror else 1])
+
+
+@pytest.mark.parametrize("pixels", ["gray", "gray16le", "yuv420p10le"])
+def test_grey_and_deep_formats_keep_their_brightness(tmp_path, pixels):
+    frames = 50 * counting(6)
+    np.testing.assert_allclose(read_video(write_video(tmp_path / "a.mkv", frames, pixels=pixels)), frames, atol=3)
+
+
+def test_memory_follows_the_frames_kept(tmp_path):
+    path = write_video(tmp_path / "a.mkv", np.zeros((1500, 64, 64, 3), np.uint8))
+    tracemalloc.start()
+    read_video(path, frames=4)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.1 * 1500 * 64 * 64 * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("av1_video.mkv", (125, 360, 640)),
+        ("bt601_full_range.mp4", (60, 240, 320)),
+        ("h265_10bits.mp4", (30, 200, 200)),
+        ("intphys_depth_gray.gif", (102, 128, 128)),
+        ("nasa_13013.mp4", (390, 270, 480)),
+        ("nasa_13013_rotated.mp4", (17, 480, 270)),
+        ("newtonscradle.gif", (36, 150, 200)),
+        ("test_non_zero_start.mp4", (12, 112, 199)),  # its pixels are 224:225
+        ("testsrc2_odd_height_and_width_444.mp4", (25, 241, 321)),
+        ("testsrc2_vp9.webm", (30, 720, 1280)),
+        ("transparent.webm", (150, 200, 200)),
+    ],
+)
+def test_awkward_real_files_have_the_frames_that_a_player_shows(samples, name, shape):
+    whole = read_video(samples / "awkward" / name)
+    assert whole.shape == (*shape, 3)
+    np.testing.assert_array_equal(read_video(samples / "awkward" / name, frames=3)[[0, -1]], whole[[0, -1]])

@@ -82,7 +82,9 @@ def _vjepa2(folder):
 
 def _videomae(folder):
     sizes = {"hidden_size": 24, "num_attention_heads": 2, "num_hidden_layers": 3, "intermediate_size": 48}
-    config = transformers.VideoMAEConfig(image_size=32, num_frames=4, **sizes, **{f"decoder_{k}": v for k, v in sizes.items()})
+    config = transformers.VideoMAEConfig(
+        image_size=32, num_frames=4, **sizes, **{f"decoder_{k}": v for k, v in sizes.items()}
+    )
     network = transformers.VideoMAEForPreTraining(config)
     for weight in network.parameters():
         weight.data += 0.05 * torch.randn_like(weight)
@@ -99,7 +101,9 @@ def _videomae_v2(folder):
         for name, shape in matrices.items():
             shapes |= {f"{block}.{name}.weight": shape, f"{block}.{name}.bias": shape[:1]}
     folder.mkdir(parents=True, exist_ok=True)
-    save_file({f"model.{name}": 0.2 * torch.randn(shape) for name, shape in shapes.items()}, folder / "model.safetensors")
+    save_file(
+        {f"model.{name}": 0.2 * torch.randn(shape) for name, shape in shapes.items()}, folder / "model.safetensors"
+    )
     sizes = {"img_size": 32, "patch_size": 16, "embed_dim": 24, "depth": 3, "num_heads": 2, "mlp_ratio": 2.5}
     config = {"model_type": "VideoMAEv2_Base", "auto_map": {"AutoModel": "remote.Model", "AutoConfig": "remote.Config"}}
     (folder / "config.json").write_text(json.dumps(config | {"model_config": sizes | {"num_frames": 4}}))

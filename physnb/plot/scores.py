@@ -30,6 +30,31 @@ def _row(ax: Any, y: float, values: np.ndarray, width: int, starred: bool = Fals
     return mesh
 
 
+def cells(ax: Any, grid: pd.DataFrame, below: Mapping[str, pd.Series] | None = None) -> Any:
+    """Draw `grid` [(t, sigma), block], with a star in each level's best block and the named rows `below`."""
+    width, heights, names = grid.shape[1], list(map(float, range(len(grid)))), []
+    for y, ((level, sigma), values) in enumerate(grid.iterrows()):
+        mesh = _row(ax, y, values.to_numpy(), width, starred=True)
+        names.append(f"t {level:.2f}, \N{GREEK SMALL LETTER SIGMA} {sigma:.2f}")
+    for index, (name, values) in enumerate((below or {}).items()):
+        heights.append(len(grid) + 0.4 + index)
+        _row(ax, heights[-1], values.to_numpy(), width)
+        names.append(name)
+    ticks = range(0, width, -(-width // 10))
+    ax.set_xticks(ticks, grid.columns[ticks])
+    ax.set_yticks(heights, names, fontsize=7.5)
+    ax.set(xlabel="block", xlim=(-0.5, width - 0.5), ylim=(heights[-1] + 0.5, -0.5))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return mesh
+
+
+def colour_bar(drawn: Figure, mesh: Any, axes: Any, value: str, rows: int) -> None:
+    label = f"held-out {value}; \N{WHITE STAR} best block"
+    bar = drawn.colorbar(mesh, ax=axes, extend="min", aspect=20 * rows, pad=0.015, label=label)
+    bar.set_ticks([0.5, 0.6, 0.7, 0.8, 0.9, 1], labels=["50% (chance)", "60%", "70%", "80%", "90%", "100%"])
+
+
 def heatmap(
     scores: pd.DataFrame,
     controls: Mapping[str, pd.DataFrame] | None = None,
@@ -51,38 +76,22 @@ def heatmap(
     controls, categories = controls or {}, scores.category.unique()
     columns = min(columns, len(categories))
     rows = -(-len(categories) // columns)
-    size = 2.6 * columns + 2.2, rows * (0.19 * (scores.t.nunique() + len(controls)) + 0.7) + 0.6
+    size = 2.6 * columns + 2.2, max(2.6, rows * (0.19 * (scores.t.nunique() + len(controls)) + 0.7) + 0.6)
     with figure(rows, columns, size, title) as (drawn, axes):
         for number, (ax, category) in enumerate(zip(axes, categories, strict=False)):
             grid = scores[scores.category == category].pivot_table(value, ["t", "sigma"], "block", dropna=True)
             if grid.empty:
                 raise ValueError(f"Category {category!r} has no {value}: no test scene holds both classes.")
-            width, heights, names = grid.shape[1], list(map(float, range(len(grid)))), []
-            for y, ((level, sigma), cells) in enumerate(grid.iterrows()):
-                mesh = _row(ax, y, cells.to_numpy(), width, starred=True)
-                names.append(f"t {level:.2f}, \N{GREEK SMALL LETTER SIGMA} {sigma:.2f}")
-            for index, (name, control) in enumerate(controls.items()):
-                cells = at_level(control[control.category == category], t).groupby("block")[value].mean()
-                heights.append(len(grid) + 0.4 + index)
-                _row(ax, heights[-1], cells.to_numpy(), width)
-                names.append(name)
-            ticks = range(0, width, -(-width // 10))
-            ax.set_xticks(ticks, grid.columns[ticks])
-            ax.set_yticks(heights, names if number % columns == 0 else [""] * len(names), fontsize=7.5)
-            ax.set(title=str(category), xlabel="block", xlim=(-0.5, width - 0.5), ylim=(heights[-1] + 0.5, -0.5))
-            ax.tick_params(length=0)
-            ax.spines[:].set_visible(False)
+            below = {
+                name: at_level(control[control.category == category], t).groupby("block")[value].mean()
+                for name, control in controls.items()
+            }
+            mesh = cells(ax, grid, below)
+            ax.set_title(str(category))
+            ax.tick_params(labelleft=number % columns == 0)
         for ax in axes[len(categories) :]:
             ax.set_axis_off()
-        bar = drawn.colorbar(
-            mesh,
-            ax=axes,
-            extend="min",
-            aspect=20 * rows,
-            pad=0.015,
-            label=f"held-out {value}; \N{WHITE STAR} best block",
-        )
-        bar.set_ticks([0.5, 0.6, 0.7, 0.8, 0.9, 1], labels=["50% (chance)", "60%", "70%", "80%", "90%", "100%"])
+        colour_bar(drawn, mesh, axes, value, rows)
     return drawn
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,13 @@ import xarray as xr
 from scipy.stats import rankdata
 from tqdm import tqdm
 
-from physnb.clips import raise_all
+from physnb.clips import Clips, raise_all
 from physnb.files import digest
+from physnb.probes.adam import adam_logits
 from physnb.probes.logistic import CS, Regressions
-from physnb.probes.splits import TEST, TRAINING, deal, labels, missing
-from physnb.store import with_all_axes
+from physnb.probes.splits import FOLDS, deal, labels, missing
+from physnb.protocols import Protocol, named
+from physnb.store import labelled, with_all_axes
 
 
 def _pairs(implausible: np.ndarray, scenes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,11 +42,36 @@ def metrics(
     }
 
 
+Fits = Iterator[tuple[tuple[int, int], np.ndarray, dict[str, Any]]]  # (level, block), logits [split, clip], columns
+
+
+def _logistic(acts: xr.DataArray, implausible: np.ndarray, folds: np.ndarray, protocol: Protocol) -> Fits:
+    inner = np.stack([folds == fold for fold in range(FOLDS) if fold not in protocol.test_folds], axis=1)
+    for level, block in np.ndindex(acts.shape[1:3]):
+        regressions = Regressions(acts.variable[:, level, block].values, implausible)
+        losses = regressions.cross_validate(inner)
+        C = np.array(CS)[losses.argmin(1)]
+        logits = regressions.logits(*regressions.fit(~np.isin(folds, protocol.test_folds), C)).numpy()
+        yield (level, block), logits, {"C": C, "inner_loss": losses.min(1)}
+
+
+def _adam(acts: xr.DataArray, implausible: np.ndarray, folds: np.ndarray, protocol: Protocol) -> Fits:
+    """As many cells together as fit in 256 MB."""
+    assert protocol.adam_batch is not None
+    cells, together = list(np.ndindex(acts.shape[1:3])), max(1, 2**26 // (acts.sizes["clip"] * acts.sizes["channel"]))
+    for some in (cells[start : start + together] for start in range(0, len(cells), together)):
+        features = np.stack([acts.variable[:, level, block].values for level, block in some], 1, dtype=np.float32)
+        masks = ~np.isin(folds, protocol.test_folds)
+        logits = [adam_logits(features, implausible, mask, protocol.adam_batch, n) for n, mask in enumerate(masks)]
+        for cell, of_cell in zip(some, np.stack(logits, axis=1), strict=True):
+            yield (cell[0], cell[1]), of_cell, {"C": np.nan, "inner_loss": np.nan}
+
+
 def _cells(
-    acts: xr.DataArray, implausible: np.ndarray, scenes: np.ndarray, folds: np.ndarray
+    acts: xr.DataArray, implausible: np.ndarray, scenes: np.ndarray, folds: np.ndarray, protocol: Protocol
 ) -> Iterator[pd.DataFrame]:
     """The scores of one category, a level and block at a time."""
-    test, inner = np.isin(folds, TEST), np.stack([folds == fold for fold in TRAINING], axis=1)
+    test = np.isin(folds, protocol.test_folds)
     tested = [np.unique(scenes[rows]).tolist() for rows in test]
     shares = (test & implausible).sum(1) / test.sum(1)
     splits: dict[str, Any] = {
@@ -54,43 +80,57 @@ def _cells(
         "train_scenes": [len(set(scenes)) - len(names) for names in tested],
         "test_scenes": [len(names) for names in tested],
         "split": [digest(names)[:8] for names in tested],
+        "selection": protocol.selection,
     }
-    pairs = _pairs(implausible, scenes)
-    for level, block in product(range(acts.sizes["t"]), range(acts.sizes["block"])):
-        regressions = Regressions(acts.variable[:, level, block].values, implausible)
-        losses = regressions.cross_validate(inner)
-        C = np.array(CS)[losses.argmin(1)]
-        scores = metrics(regressions.logits(*regressions.fit(~test, C)).numpy(), implausible, test, pairs)
+    pairs, fits = _pairs(implausible, scenes), _logistic if protocol.adam_batch is None else _adam
+    for (level, block), logits, about in fits(acts, implausible, folds, protocol):
         cell = {name: acts[name].values[i] for name, i in (("t", level), ("sigma", level), ("block", block))}
-        yield pd.DataFrame(cell | {"seed": range(len(folds))} | scores | {"C": C, "inner_loss": losses.min(1)} | splits)
+        scores = metrics(logits, implausible, test, pairs)
+        yield pd.DataFrame(cell | {"seed": range(len(folds))} | scores | about | splits)
 
 
-def probe_grid(acts: xr.DataArray, seeds: int = 20, *, independent: bool = False) -> pd.DataFrame:
+def _categories(acts: xr.DataArray, seeds: int, independent: bool, split_by: str) -> dict[str, tuple[np.ndarray, ...]]:
+    """For each category: its rows, which are implausible, their scenes, and their folds [split, clip]."""
+    if split_by in acts.coords:
+        acts = acts.assign_coords(scene=acts[split_by])
+    (implausible, scenes), categories = labels(acts, independent), acts["category"].values
+    unnamed = list(acts["path"].values[missing(categories)])
+    raise_all("Give every clip a `category`, or none. It is missing for:", unnamed)
+    found: dict[str, tuple[np.ndarray, ...]] = {}
+    for name in pd.unique(categories):
+        rows = np.flatnonzero(categories == name)
+        folds = [deal(implausible[rows], scenes[rows], seed, f"Category {name!r}") for seed in range(seeds)]
+        found[name] = rows, implausible[rows], scenes[rows], np.stack(folds)
+    return found
+
+
+def check_labels(clips: Clips, protocol: str = "ours") -> None:
+    """Raise now what `probe_grid` would raise of these clips' labels, after their activations had been paid for."""
+    _categories(labelled(np.zeros((len(clips), 1, 1, 1)), clips, [1], [0], {}), 1, False, named(protocol).split_by)
+
+
+def probe_grid(
+    acts: xr.DataArray, seeds: int | None = None, *, independent: bool = False, protocol: str = "ours"
+) -> pd.DataFrame:
     """Fit and score a standardised logistic probe for each category, level, block and 60/40 split of the scenes.
 
     Returns a row for each, with `accuracy`, `pairwise` and `auc` on the test scenes. `C` is picked here, and the
     block in `summarize`, by `inner_loss`: the log-loss of three folds within the training scenes.
 
     Args:
-        seeds: the number of splits. Activations of the same clips get the same splits, so scores can be paired.
+        seeds: the number of splits; by default 20. Activations of the same clips get the same splits, so scores can be
+            paired.
         independent: treat each clip that has no `scene` as a scene of its own.
+        protocol: "paper" or "released" puts the authors' probe, split, five seeds and choice of block in place of ours.
     """
-    if seeds < 1:
+    how = named(protocol)
+    if (seeds := how.seeds if seeds is None else seeds) < 1:
         raise ValueError(f"seeds must be at least 1, not {seeds}.")
     acts = with_all_axes(acts)
-    (implausible, scenes), categories = labels(acts, independent), acts["category"].values
-    raise_all(
-        "Give every clip a `category`, or none. It is missing for:", list(acts["path"].values[missing(categories)])
-    )
-    members = {name: np.flatnonzero(categories == name) for name in pd.unique(categories)}
-    folds = {
-        name: np.stack([deal(implausible[rows], scenes[rows], seed, f"Category {name!r}") for seed in range(seeds)])
-        for name, rows in members.items()
-    }
-    tables = []
-    with tqdm(total=len(members) * acts.sizes["t"] * acts.sizes["block"], unit="probe", delay=2) as bar:
-        for name, rows in members.items():
-            for table in _cells(acts.isel(clip=rows), implausible[rows], scenes[rows], folds[name]):
+    categories, tables = _categories(acts, seeds, independent, how.split_by), []
+    with tqdm(total=len(categories) * acts.sizes["t"] * acts.sizes["block"], unit="probe", delay=2) as bar:
+        for name, (rows, implausible, scenes, folds) in categories.items():
+            for table in _cells(acts.isel(clip=rows), implausible, scenes, folds, how):
                 table.insert(0, "category", name)
                 tables.append(table)
                 bar.update()

@@ -9,7 +9,6 @@ import xarray as xr
 from physnb.clips import raise_all
 
 FOLDS = 5
-TRAINING, TEST = (0, 2, 4), (1, 3)  # 60/40; the three training folds are also the inner folds
 
 
 def missing(values: np.ndarray) -> np.ndarray:

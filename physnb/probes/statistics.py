@@ -24,9 +24,21 @@ def check_scores(*tables: pd.DataFrame) -> None:
 
 
 def picked(scores: pd.DataFrame) -> pd.DataFrame:
-    """For each category, level and split, the row of the block that did best within the training scenes."""
+    """For each category, level and split, the row of the block that did best within the training scenes.
+
+    Under the authors' protocols it is the block that did best on the test clips, or the mean over blocks as block -1.
+    """
     scores = scores.reset_index(drop=True)
-    return scores.loc[scores.groupby(["category", "t", "seed"], sort=False).inner_loss.idxmin()]
+    splits = scores.groupby(["category", "t", "seed"], sort=False)
+    selections = set(scores.get("selection", ["training"]))
+    if selections == {"training"}:
+        return scores.loc[splits.inner_loss.idxmin()]
+    if selections == {"test"}:
+        return scores.loc[splits.accuracy.idxmax()]
+    if selections != {"mean"}:
+        raise ValueError("These scores mix protocols; summarise each apart.")
+    means = splits[["accuracy", "pairwise", "auc"]].transform("mean")
+    return scores.assign(**means, block=-1).loc[splits.head(1).index]
 
 
 def at_level(table: pd.DataFrame, t: float) -> pd.DataFrame:
@@ -43,7 +55,8 @@ def summarize(scores: pd.DataFrame) -> pd.DataFrame:
     """The headline table: a row for each category and level.
 
     `accuracy`, with its 95% interval `low` to `high`, `pairwise` and `auc` are those of the block picked on training
-    scenes alone; `block` is the one picked most often. `majority` is what always guessing the larger class scores.
+    scenes alone; `block` is the one picked most often (for other protocols, see `picked`).
+    `majority` is what always guessing the larger class scores.
     The paper's statistics follow: `best_on_test`, which is optimistic, and `mean_over_blocks`.
     """
     check_scores(scores)

@@ -6,8 +6,13 @@ import json
 import os
 import subprocess
 import sys
+from typing import Any
 
-from physnb.project import ROOT, Run, notebooks
+from physnb.project import ROOT, Run, notebooks, sources
+from physnb.project.cost import cost
+
+# Sixteen frames, and no control with random weights, which would double the hour.
+VJEPA2 = {"backbone": "vjepa2-vitl", "dataset": "voe-360", "frames": 16, "random_weights": None}
 
 
 def dataset(name: str) -> None:
@@ -16,34 +21,78 @@ def dataset(name: str) -> None:
     datasets.save(name, ROOT / "data" / "datasets" / name)
 
 
-def train() -> None:
-    """Two processes of one thread each, which is a third faster than one process of two."""
-    launch = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 -m physnb.mini.train"
-    subprocess.run([sys.executable, *launch.split()], cwd=ROOT, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+def train(name: str) -> None:
+    """On a GPU, or as two processes of one thread each, which is a third faster than one process of two."""
+    import torch
+
+    two = (
+        []
+        if torch.cuda.is_available()
+        else "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1".split()
+    )
+    command = [sys.executable, *two, "-m", "physnb.mini.train", name]
+    subprocess.run(command, cwd=ROOT, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
 
 
 def samples(profile: str, backbone: str) -> None:
-    from physnb import load_backbone
     from physnb.mini.quality import sample_quality
 
-    Run(profile, backbone, save=True).table("sample_quality", sample_quality(load_backbone(backbone)))
+    results = Run(profile, backbone, save=True)
+    results.table("sample_quality", sample_quality(results.model()))
 
 
-def run(name: str, backbone: str = "", recording_only: bool = False) -> None:
-    values = notebooks.parameters(name)
-    values.update(save=True, **({"backbone": backbone} if backbone else {}))
-    results = Run(values["profile"], backbone)
+def _execute(name: str, values: dict[str, Any], dataset: str, recording_only: bool = False) -> None:
+    results = Run(values["profile"], values.get("backbone", ""), dataset=dataset)
     output = results.path("build/notebooks", f"{name}.ipynb")
-    notebooks.execute(name, values, output, recording_only)
+    notebooks.execute(name, values | {"save": True}, output, recording_only)
     if not recording_only:
         output.with_suffix(".json").write_text(json.dumps(values) + "\n")
         print(f"Ran {output.relative_to(ROOT)}; its figures are in {results.path('figures', '').relative_to(ROOT)}")
 
 
-def record(name: str, backbone: str) -> None:
-    run(name, backbone, recording_only=True)
+def run(name: str, backbone: str = "", dataset: str = "", recording_only: bool = False) -> None:
+    given = {key: value for key, value in (("backbone", backbone), ("dataset", dataset)) if value}
+    _execute(name, notebooks.parameters(name) | given, dataset, recording_only)
+
+
+def record(name: str, backbone: str, dataset: str) -> None:
+    run(name, backbone, dataset, recording_only=True)
+
+
+def vjepa2() -> None:
+    _execute("02_probe_heatmaps", notebooks.parameters("02_probe_heatmaps", "mini") | VJEPA2, "voe-360")
+
+
+def batch(backbone: str, dataset: str) -> None:
+    """Notebook 01 for a generator, and 02 for any backbone. Empty arguments mean the profile's first."""
+    from physnb.names import is_generator
+
+    profile = sources.params()["profile"]
+    backbone = backbone or profile["backbones"][0]
+    if is_generator(backbone, sources.revision(backbone)) and not dataset:
+        run("01_inversion_fidelity", backbone)
+    run("02_probe_heatmaps", backbone, dataset or profile["datasets"][0])
+
+
+def _repro(*arguments: str) -> None:
+    if failure := subprocess.run([sys.executable, "-m", "dvc", "repro", *arguments], cwd=ROOT).returncode:
+        sys.exit(failure)
+
+
+def main_job() -> None:
+    profile = sources.params()["profile"]
+    _repro(*profile["main_job"])
+    print("Heatmaps are in", f"figures/{profile['name']}/<backbone>/<dataset>/heatmap.png")
+
+
+def fetch() -> None:
+    """Forced, since a record that came with a clone says nothing of this machine's cache."""
+    profile = sources.params()["profile"]
+    stages = {"model": profile["backbones"], "download": profile["downloads"], "dataset": profile["simulated"]}
+    _repro("--force", "--single-item", *(f"{stage}@{name}" for stage, names in stages.items() for name in names))
 
 
 if __name__ == "__main__":
-    commands = (dataset, train, samples, run, record, notebooks.write_code, notebooks.refresh)
+    of_stages = dataset, train, samples, run, record, vjepa2, sources.model, sources.download, notebooks.write_code
+    commands = (*of_stages, batch, main_job, fetch, cost, notebooks.refresh)
     {command.__name__: command for command in commands}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]

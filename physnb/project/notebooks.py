@@ -10,11 +10,10 @@ from typing import Any
 
 import nbformat
 import papermill
-import yaml
 from traitlets.config import Config
 
 from physnb.files import replacing
-from physnb.project.run import ROOT
+from physnb.project.sources import ROOT, params
 
 BUILD = ROOT / "build"
 
@@ -43,10 +42,10 @@ def write_code(name: str) -> None:
         (folder / "record.txt").write_text(code(read(name, recording_only=True)), encoding="utf-8")
 
 
-def parameters(name: str) -> dict[str, Any]:
-    """A notebook's parameters in the active profile of params.yaml."""
-    profile = yaml.safe_load((ROOT / "params.yaml").read_bytes())["profile"]
-    return {"profile": profile["name"], **profile[name]}
+def parameters(name: str, profile: str = "profile") -> dict[str, Any]:
+    """A notebook's parameters in a profile of params.yaml, by default the active one."""
+    values = params()[profile]
+    return {"profile": values["name"], **values[name]}
 
 
 def execute(name: str, values: dict[str, Any], output: Path, recording_only: bool = False) -> Any:

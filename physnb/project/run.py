@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 import physnb
 from physnb.cache import METHOD
-from physnb.disk import remembered_digest
+from physnb.datasets.download import DOWNLOADS
 from physnb.files import digest, replacing
 from physnb.names import BACKBONES, SIMULATED
+from physnb.project import sources
+from physnb.protocols import named
 
 if TYPE_CHECKING:
-    import pandas as pd
     import xarray as xr
     from matplotlib.figure import Figure
 
-ROOT = Path(__file__).resolve().parents[2]
+
+def _folder_name(given: str, names: Any) -> str:
+    """A path or hub id gets a suffix, since two of them can end alike."""
+    if not given or given in names:
+        return given
+    source = Path(given).expanduser()
+    return f"{source.name}-{digest(str(source.resolve()) if source.exists() else given)[:6]}"
 
 
 @dataclass(frozen=True)
 class Run:
-    """One notebook's results, for one profile and perhaps one backbone. Nothing is written unless `save` is set."""
+    """One notebook's results, for a profile and perhaps a backbone and a dataset. Only with `save` is anything kept."""
 
     profile: str
     backbone: str = ""
     save: bool = False
+    dataset: str = ""
 
     def __post_init__(self) -> None:
         if not isinstance(self.save, bool):  # papermill's -p passes "false" as a string, which is true
@@ -35,48 +46,74 @@ class Run:
     @property
     def label(self) -> str:
         """For a figure's title."""
-        return ", ".join(filter(None, (Path(self.backbone).name, f"{self.profile} profile")))
+        return ", ".join(filter(None, (Path(self.backbone).name, Path(self.dataset).name, f"{self.profile} profile")))
 
     def path(self, folder: str, name: str) -> Path:
-        """A folder or hub id gets a suffix, since two of them can end alike."""
-        backbone = self.backbone
-        if backbone and backbone not in BACKBONES:
-            source = Path(backbone).expanduser()
-            backbone = f"{source.name}-{digest(str(source.resolve()) if source.exists() else backbone)[:6]}"
-        return ROOT / folder / self.profile / backbone / name
+        within = _folder_name(self.backbone, BACKBONES), _folder_name(self.dataset, [*SIMULATED, *DOWNLOADS])
+        return Path(sources.ROOT, folder, self.profile, *within, name)
 
     def clips(self, dataset: str, scenes: int | None = None) -> physnb.Clips:
-        """`load_clips`, from the copy that DVC holds if there is one. `scenes` simulates a smaller set."""
+        """`load_clips`, from the checkout's copy if there is one. `scenes` simulates a smaller set."""
         if scenes is not None:
             return physnb.load_clips(dataset, scenes=scenes)
-        held = ROOT / "data" / "datasets" / dataset
+        if dataset in DOWNLOADS:
+            if not (root := sources.folder(dataset)).exists():
+                advice = "Run `make fetch` under the paper profile, or name your copy under `copies` in params.yaml."
+                raise FileNotFoundError(f"{dataset} is not in {root}. {advice}")
+            return physnb.load_clips(dataset, root=root)
+        held = sources.ROOT / "data" / "datasets" / dataset
         return physnb.load_clips(dataset, root=held if dataset in SIMULATED and held.is_dir() else None)
 
-    def _request(self, clips: physnb.Clips, *settings: Any) -> str:
-        """What was asked for, told without loading or downloading the model, and whatever the device."""
-        source = Path(BACKBONES.get(self.backbone, self.backbone)).expanduser()
-        files = sorted(file for file in source.rglob("*") if file.suffix in (".json", ".safetensors"))
-        weights = [remembered_digest(file) for file in files] or self.backbone
-        return digest([METHOD, weights, clips.digests(), clips.table.to_json(), settings])
+    def model(self, **options: Any) -> Any:
+        """`load_backbone`, at the revision that was fetched."""
+        return physnb.load_backbone(self.backbone, revision=sources.revision(self.backbone), **options)
 
     def activations(
         self,
         arm: str,
         clips: physnb.Clips,
+        protocol: str = "ours",
+        frames: int | None = None,
         vae_latents: bool = False,
         random_weights: int | None = None,
         **options: Any,
     ) -> xr.DataArray:
-        """`physnb.activations(load_backbone(backbone), clips, **options)`, or DVC's copy if it was asked for alike."""
-        path = self.path("data/activations", f"{arm}.zarr")
-        request = self._request(clips, vae_latents, random_weights, options)
+        """`physnb.activations(self.model(), clips, **options)`, or DVC's copy if it was asked for alike.
+
+        That is told without loading or downloading the model, and whatever the device.
+        """
+        path, how = self.path("data/activations", f"{arm}.zarr"), named(protocol)
+        asked = [how.frames, how.timestep, frames, vae_latents, random_weights, options]
+        request = digest([METHOD, sources.weights(self.backbone), clips.digest(), asked])
         if path.exists() and (held := physnb.open_activations(path)).attrs.get("request") == request:
             return held
-        model = physnb.load_backbone(self.backbone, random_weights=random_weights)
-        acts = physnb.activations(model.vae_latents if vae_latents else model, clips, **options)
+        model = self.model(frames=frames, random_weights=random_weights)
+        if how.frames and not frames and hasattr(model, "vae") and "frames" not in model.checkpoint.extras:
+            model.frames = how.frames
+        acts = physnb.activations(model.vae_latents if vae_latents else model, clips, timestep=how.timestep, **options)
+        acts = acts.assign_attrs(request=request, revision=model.checkpoint.revision or "")
         if self.save:
-            physnb.save_activations(acts.assign_attrs(request=request), path)
-        return acts
+            physnb.save_activations(acts, path)
+        return physnb.open_activations(path) if self.save else acts
+
+    def settings(self, acts: xr.DataArray, clips: physnb.Clips, **more: Any) -> None:
+        """Keep what the tables beside it were made from."""
+        if self.save:
+            made = {"revision": acts.attrs["revision"], **acts.attrs["settings"], "clips": clips.digest(), **more}
+            sources.write_json(self.path("data/results", "settings.json"), made)
+
+    def studies(self, name: str) -> pd.DataFrame:
+        """One table of notebook 02, for each of the profile's datasets and each backbone that has it."""
+        profile, tables = sources.params()[self.profile], []
+        for dataset in profile["datasets"]:
+            found = {file.parts[-3]: file for file in self.path("data/results", "").glob(f"*/{dataset}/{name}.csv")}
+            for backbone in [*(known for known in BACKBONES if known in found), *sorted(found - BACKBONES.keys())]:
+                protocol = json.loads(found[backbone].with_name("settings.json").read_bytes())["protocol"]
+                table = pd.read_csv(found[backbone], dtype={"split": str, "category": str})
+                tables.append(table.assign(dataset=dataset, backbone=backbone, protocol=protocol))
+        if not tables:
+            raise FileNotFoundError(f"The {self.profile} profile has no results yet. `make heatmap` makes the first.")
+        return pd.concat(tables, ignore_index=True)
 
     def table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         """Keep a result table as CSV, and hand it back."""

@@ -38,5 +38,7 @@ def test_compiled_blocks_give_the_same_features_with_edits_and_later_hooks(folde
 def test_generation_and_decoding_run_on_cuda(folder_of, clips, kind):
     gpu, cpu = physnb.load_backbone(folder_of(kind)), physnb.load_backbone(folder_of(kind), device="cpu")
     noise = torch.randn_like(cpu.encode(cpu.read(clips[:2])))
-    found, expected = (one.decode(physnb.generate(one, noise, 3, prompt=["a", "a ball"], guidance=2)) for one in (gpu, cpu))
+    found, expected = (
+        one.decode(physnb.generate(one, noise, 3, prompt=["a", "a ball"], guidance=2)) for one in (gpu, cpu)
+    )
     assert np.abs(found.astype(int) - expected).mean() < 3

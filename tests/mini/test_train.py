@@ -3,17 +3,22 @@ from pathlib import Path
 
 import pytest
 import torch
-from diffusers import WanPipeline
+from diffusers import DiffusionPipeline
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 import physnb
 from physnb.mini.check import check
+from physnb.mini.examples import examples
 from physnb.mini.loop import Budget, train
+from physnb.mini.models.base import as_pixels
+from physnb.mini.models.videomae import MaskedPrediction
+from physnb.mini.models.wan import WanAutoencoding, WanDenoising
 from physnb.mini.muon import orthogonalize
-from physnb.mini.train import recipe, train_mini_wan
-from physnb.mini.wan_vae import Reconstruction, build_vae
+from physnb.mini.train import ENCODER, GENERATORS, recipe, train_mini
 from physnb.names import BACKBONES
 
-SHIPPED = Path(BACKBONES["mini-wan"])
+SHIPPED = {name: Path(BACKBONES[name]) for name in [*GENERATORS, ENCODER]}
 
 
 class Line(torch.nn.Module):
@@ -46,30 +51,59 @@ def test_orthogonalize_evens_out_the_singular_values():
 
 
 def test_the_vae_is_trained_on_what_the_stock_methods_compute():
-    objective, pixels = Reconstruction(build_vae()), torch.rand(1, 3, 17, 32, 32) * 2 - 1
+    objective, pixels = WanAutoencoding(), torch.rand(1, 3, 17, 32, 32) * 2 - 1
     latents = objective.vae.encode(pixels).latent_dist.mode()
     torch.testing.assert_close(objective.posterior(pixels).mode(), latents)
     torch.testing.assert_close(objective.decode(latents).clamp(-1, 1), objective.vae.decode(latents).sample)
 
 
-def test_a_short_run_writes_a_folder_that_loads(tmp_path):
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_short_run_writes_a_folder_that_loads(name, tmp_path):
     budget = Budget(steps=2, batch=2, lr=1e-3, clips=4)
-    train_mini_wan(tmp_path / "model", tmp_path / "curves.csv", tmp_path / "work", budget, budget)
+    train_mini(name, tmp_path / "model", tmp_path / "curves.csv", tmp_path / "work", budget, budget)
     model = physnb.load_backbone(tmp_path / "model")
-    assert (len(model.blocks), model.frames, model.size) == (8, 17, 32)
-    assert len((tmp_path / "curves.csv").read_text().splitlines()) == 3
+    assert (len(model.blocks), model.size) == (8, 32)
+    assert len((tmp_path / "curves.csv").read_text().splitlines()) == (2 if name == ENCODER else 3)
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_training_normalises_latents_as_the_adapter_does(name):
+    model, autoencoder = physnb.load_backbone(name, device="cpu"), GENERATORS[name].autoencoding()
+    autoencoder.vae, videos = model.vae, examples("validation", range(4))[0]
+    latents = autoencoder.posterior(as_pixels(videos)).mode()
+    mean, std = autoencoder.normalise(latents)
+    torch.testing.assert_close(model.encode(videos.numpy()), (latents - mean) / std, atol=1e-3, rtol=0)
+
+
+def test_the_encoder_gets_the_parameters_and_arithmetic_of_mini_wan():
+    def operations(objective, *batch):
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+            objective(*batch)
+        return counter.get_total_flops()
+
+    denoising = operations(WanDenoising(2), torch.randn(2, 16, 5, 4, 4), (torch.arange(64) < 40).long().repeat(2, 3, 1))
+    assert operations(MaskedPrediction(), examples("train", range(2))[0]) == pytest.approx(denoising, rel=0.15)
+    sizes = [recipe(name)["parameters"]["transformer"] for name in SHIPPED]
+    assert sizes == pytest.approx([sizes[0]] * 4, rel=0.07)
 
 
 def test_the_shipped_weights_are_small_and_of_the_current_recipe():
-    assert sum(file.stat().st_size for file in SHIPPED.rglob("*") if file.is_file()) <= 6e6
-    assert json.loads((SHIPPED / "physnb.json").read_text())["recipe"] == recipe()
+    assert (
+        sum(file.stat().st_size for folder in SHIPPED.values() for file in folder.rglob("*") if file.is_file()) <= 18e6
+    )
+    for name, folder in SHIPPED.items():
+        assert json.loads((folder / "physnb.json").read_text())["recipe"] == recipe(name)
 
 
-def test_the_stock_pipeline_samples_what_it_is_asked_for():
-    pipeline, shape = WanPipeline.from_pretrained(SHIPPED), {"height": 32, "width": 32, "num_frames": 17}
+@pytest.mark.parametrize("name", GENERATORS)
+def test_the_stock_pipeline_samples_what_it_is_asked_for(name):
+    pipeline, how = DiffusionPipeline.from_pretrained(SHIPPED[name]), {"height": 32, "width": 32, "num_frames": 17}
     text = "Ünïcödé 球 🎈"
     assert pipeline.tokenizer.decode(pipeline.tokenizer(text).input_ids[:-1]).strip() == text.lower()
+    how |= {"max_sequence_length": 64} if name == "mini-cogvideox" else {}
     prompts, generator = ["A helium ball is thrown to the left."] * 6, torch.Generator().manual_seed(0)
-    videos = pipeline(prompts, num_inference_steps=20, guidance_scale=2, generator=generator, **shape).frames
+    videos = pipeline(
+        prompts, num_inference_steps=20, guidance_scale=2, generator=generator, output_type="np", **how
+    ).frames
     objects = check((videos * 255).round().astype("uint8")).objects
     assert sum(found == {"helium": "floats"} for found in objects) >= 4

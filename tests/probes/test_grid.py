@@ -5,7 +5,10 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 import physnb
 from physnb.probes.grid import _pairs, metrics
-from physnb.probes.splits import TEST, deal
+from physnb.probes.splits import deal
+from physnb.protocols import PROTOCOLS
+
+TEST = PROTOCOLS["ours"].test_folds
 
 
 def test_the_grid_finds_the_block_with_the_signal():

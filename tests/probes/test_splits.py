@@ -2,11 +2,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from physnb.probes.splits import TEST, deal
+from physnb.probes.splits import deal
+from physnb.protocols import PROTOCOLS
 
 scenes_of_labels = st.lists(st.lists(st.booleans(), min_size=1, max_size=4), min_size=12, max_size=40).filter(
     lambda scenes: all(sum(label in scene for scene in scenes) >= 5 for label in (False, True))
 )
+
+TEST = PROTOCOLS["ours"].test_folds
 
 
 @given(scenes_of_labels, st.integers(0, 100))

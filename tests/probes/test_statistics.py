@@ -7,8 +7,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import physnb
-from physnb.probes.splits import TEST, deal
+from physnb.probes.splits import deal
 from physnb.probes.statistics import picked, verdict
+from physnb.protocols import PROTOCOLS
+
+TEST = PROTOCOLS["ours"].test_folds
 
 
 def test_the_headline_is_at_chance_on_shuffled_labels_and_best_on_test_is_not():

@@ -1,3 +1,4 @@
+import json
 import runpy
 
 import nbformat
@@ -7,7 +8,9 @@ import yaml
 from dvc.repo import Repo
 
 import physnb
-from physnb.project import ROOT, Run, notebooks, run
+from physnb.cache import METHOD
+from physnb.project import ROOT, Run, notebooks, sources
+from physnb.project.__main__ import VJEPA2
 
 NAMES = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 
@@ -53,6 +56,7 @@ def test_only_code_reaches_the_costly_stages():
             {"dataset": "parabolas", "steps": 2, "published_steps": 3, "count": 2, "step_counts": [5, 10]},
         ),
         ("02_probe_heatmaps", {"scenes": 5, "steps": 2, "seeds": 2}),
+        ("02_probe_heatmaps", {"dataset": "voe-360", "scenes": 5, "steps": 2, "protocol": "released"}),
     ],
 )
 def test_a_notebook_runs_for_another_backbone(name, values, tiny_folder, tmp_path):
@@ -61,7 +65,7 @@ def test_a_notebook_runs_for_another_backbone(name, values, tiny_folder, tmp_pat
 
 
 def test_held_activations_are_opened_without_a_model_only_if_they_match(tiny_folder, clips, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "ROOT", tmp_path)
+    monkeypatch.setattr(sources, "ROOT", tmp_path)
     Run("mini", str(tiny_folder)).activations("arm", clips[:2], steps=2)
     assert not (tmp_path / "data").exists()
     made = Run("mini", str(tiny_folder), save=True).activations("arm", clips[:2], steps=2)
@@ -91,11 +95,23 @@ def test_dvc_sends_nothing_and_knows_every_result():
     repo = Repo(str(ROOT))
     assert repo.config["core"]["analytics"] is repo.config["core"]["check_update"] is False
     outputs = {output.fs_path for output in repo.index.outs}
-    for folder in ("figures/mini/mini-wan", "data/results/mini/mini-wan"):
-        assert {str(path) for path in (ROOT / folder).iterdir()} <= outputs
+    for name in ("mini-wan", "mini-cogvideox", "mini-ltx", "mini-videomae", "vjepa2-vitl"):
+        for folder in ("figures/mini", "data/results/mini"):
+            assert {str(path) for path in (ROOT / folder / name).iterdir()} <= outputs
 
 
-def test_the_stored_sample_quality_meets_its_targets():
-    table = pd.read_csv(ROOT / "data/results/mini/mini-wan/sample_quality.csv")
+def test_the_frozen_vjepa2_table_is_of_todays_clips_splits_and_settings():
+    folder, clips = ROOT / "data/results/mini/vjepa2-vitl/voe-360", physnb.load_clips("voe-360")
+    made = json.loads((folder / "settings.json").read_text())
+    assert (made["clips"], made["method"], made["frames"]) == (clips.digest(), METHOD, VJEPA2["frames"])
+    assert (made["protocol"], len(made["revision"]), len(clips)) == ("ours", 40, 360)
+    today = physnb.probe_grid(physnb.baselines.first_minus_last(clips))
+    splits = Run("mini").studies("splits").query("dataset == 'voe-360' and arm == 'trained'")
+    assert splits.groupby("backbone").split.agg(list).tolist() == [today.split.tolist()] * 5
+
+
+@pytest.mark.parametrize("name", sources.params()["mini"]["sampled"])
+def test_the_stored_sample_quality_meets_its_targets(name):
+    table = pd.read_csv(ROOT / "data/results/mini" / name / "sample_quality.csv")
     shares = table.query("videos == 'samples' and material == 'all'").set_index("measure").share
     assert shares.keeps_objects >= 0.7 and shares.behaves_as_prompted >= 0.6

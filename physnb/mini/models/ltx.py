@@ -27,24 +27,23 @@ SCHEDULE = {  # LTX-Video 2B's
 
 
 class LTXAutoencoding(Autoencoding):
-    """17x32x32 pixels to 5x4x4 latents. The published strides would leave three tokens."""
+    """17x32x32 pixels to 5x4x4 latents. The blocks are those of LTX 0.9.5, whose shortcuts train faster."""
 
     def build(self) -> Any:
-        shared = {
-            "block_out_channels": (16, 24, 32),
-            "layers_per_block": (1, 1, 1, 1),
-            "spatio_temporal_scaling": (True, True, False),
-        }
         vae: Any = AutoencoderKLLTXVideo(
             latent_channels=CHANNELS,
             patch_size=2,
-            down_block_types=("LTXVideoDownBlock3D",) * 3,
-            downsample_type=("conv",) * 3,
-            decoder_inject_noise=(False,) * 4,
-            upsample_residual=(False,) * 3,
-            upsample_factor=(1,) * 3,
-            **shared,
-            **{f"decoder_{name}": value for name, value in shared.items()},
+            block_out_channels=(16, 32, 32),
+            layers_per_block=(1, 1, 1),
+            down_block_types=("LTXVideo095DownBlock3D",) * 2,
+            downsample_type=("spatiotemporal",) * 2,
+            spatio_temporal_scaling=(True, True),
+            decoder_block_out_channels=(32, 32),
+            decoder_layers_per_block=(1, 1, 1),
+            decoder_spatio_temporal_scaling=(True, True),
+            decoder_inject_noise=(False,) * 3,
+            upsample_residual=(True, True),
+            upsample_factor=(2, 1),
         )
         vae.encoder.conv_out.conv.bias.data[CHANNELS] = -6
         return vae

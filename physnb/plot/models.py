@@ -1,0 +1,68 @@
+"""Figures that set several models side by side, from the tables of notebook 02."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from physnb.plot.scores import cells, colour_bar
+from physnb.plot.style import figure
+
+
+def accuracy_by_model(table: pd.DataFrame, title: str = "") -> Figure:
+    """Bars with intervals: a panel for each `dataset`, a group for each `category` and a colour for each `model`.
+
+    Those of `kind` "generator" are solid, "encoder" hatched, and "control" grey.
+    """
+    datasets, kinds = table.dataset.unique(), table.groupby("model", sort=False).kind.first()
+    greys = iter(np.linspace(0.35, 0.9, (kinds == "control").sum()))
+    colours = {
+        name: f"{next(greys):.2f}" if kind == "control" else f"C{n}" for n, (name, kind) in enumerate(kinds.items())
+    }
+    with figure(len(datasets), 1, (11, 2.7 * len(datasets) + 1), title) as (drawn, axes):
+        handles = {}
+        for ax, dataset in zip(axes, datasets, strict=True):
+            rows = table[table.dataset == dataset]
+            categories, width = rows.category.unique(), 0.86 / rows.model.nunique()
+            for index, (name, bars) in enumerate(rows.groupby("model", sort=False)):
+                bars = bars.set_index("category").reindex(categories)
+                x = np.arange(len(categories)) + (index + 0.5) * width - 0.43
+                look = {"color": colours[name], "hatch": "////" * (kinds[name] == "encoder"), "edgecolor": "white"}
+                reach = {"yerr": [bars.accuracy - bars.low, bars.high - bars.accuracy], "error_kw": {"linewidth": 0.8}}
+                handles[name] = ax.bar(x, bars.accuracy - 0.5, width, bottom=0.5, **look, **reach)
+            ax.axhline(0.5, color="0.2", linewidth=0.8, linestyle="--")
+            ax.set_xticks(range(len(categories)), categories)
+            ax.set(title=dataset, ylabel="per-video accuracy", ylim=(min(0.42, rows.low.min() - 0.01), 1.01))
+        drawn.legend([handles[name] for name in kinds.index], kinds.index, loc="outside lower center", ncols=5)
+    return drawn
+
+
+def depth_by_model(table: pd.DataFrame, title: str = "") -> Figure:
+    """A row for each `dataset`: each generator's `accuracy` by `block` and `t`, then the encoders' by block."""
+    encoder = table.groupby("model").t.transform("nunique") == 1
+    datasets, generators, encoders = (
+        one.unique() for one in (table.dataset, table.model[~encoder], table.model[encoder])
+    )
+    columns = len(generators) + 1
+    with figure(len(datasets), columns, (3.1 * columns + 1, 2.7 * len(datasets) + 0.5), title) as (drawn, axes):
+        mesh = None
+        for (*panels, curves), dataset in zip(axes.reshape(-1, columns), datasets, strict=True):
+            rows = table[table.dataset == dataset]
+            for ax, name in zip(panels, generators, strict=True):
+                if (grid := rows[rows.model == name].pivot_table("accuracy", ["t", "sigma"], "block")).empty:
+                    ax.set_axis_off()
+                    continue
+                mesh = cells(ax, grid)
+                ax.set_title(f"{name} on {dataset}")
+            for index, name in enumerate(encoders):
+                if len(curve := rows[rows.model == name].groupby("block").accuracy.mean()):
+                    depth, label = (curve.index + 1) / len(curve), f"{name}, {len(curve)} blocks"
+                    curves.plot(depth, curve, ".-", color=f"C{len(generators) + index}", label=label)
+            curves.axhline(0.5, color="0.2", linewidth=0.8, linestyle="--", label="chance")
+            curves.set(title=f"encoders on {dataset}", xlabel="share of depth", ylabel="held-out accuracy")
+            curves.set(xlim=(0, 1.03), ylim=(min(0.45, curves.get_ylim()[0]), 1))
+            curves.legend(fontsize=7)
+        if mesh is not None:
+            colour_bar(drawn, mesh, axes, "accuracy", len(datasets))
+    return drawn

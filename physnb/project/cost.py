@@ -1,0 +1,56 @@
+"""What the paper profile will download, store and compute, told without the network."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from physnb.datasets.download import DOWNLOADS
+from physnb.project import sources
+from physnb.published import PUBLISHED
+
+_COPIES = 3  # of the activations: the cache of features, the checkout, and DVC's cache
+
+
+def heatmap_passes(steps: int, integrator: str, **_: Any) -> int:
+    """For one clip in notebook 02: the whole path, and half of it with random weights."""
+    calls = {"euler": 1, "heun": 2}[integrator]
+    return (calls * steps + 1) + (calls * steps // 2 + 1)
+
+
+def fidelity_passes(steps: int, published_steps: int, step_counts: list[int], **_: Any) -> int:
+    """For one clip in notebook 01, at most: its implicit solves stop when they converge."""
+    shown = 8 * steps + 2 * published_steps + 2 * max(step_counts) + 4
+    return shown + sum(37 * count + 31 * round(0.8 * count) for count in step_counts)
+
+
+def stages(profile: dict[str, Any]) -> pd.DataFrame:
+    rows, fidelity = [], profile["01_inversion_fidelity"]
+    for name in profile["backbones"]:
+        model, generator = PUBLISHED[name], name in profile["generators"]
+        passes, levels = (heatmap_passes(**profile["02_probe_heatmaps"]), 12) if generator else (2, 2)
+        for dataset in profile["datasets"]:
+            clips = DOWNLOADS[dataset].clips
+            stored = _COPIES * clips * levels * model.blocks * model.width * 4 / 1e9
+            rows.append([f"activations@{profile['name']}-{name}-{dataset}", clips, clips * passes, stored])
+        if generator:
+            count = fidelity["count"]
+            rows.append([f"fidelity@{profile['name']}-{name}", count, count * fidelity_passes(**fidelity), 0])
+    return pd.DataFrame(rows, columns=["stage", "clips", "transformer passes", "disk GB"]).set_index("stage")
+
+
+def downloads(profile: dict[str, Any], copies: dict[str, str | None]) -> pd.DataFrame:
+    sizes: dict[str, float | None] = {name: PUBLISHED[name].gigabytes for name in profile["backbones"]}
+    sizes |= {name: DOWNLOADS[name].gigabytes for name in profile["downloads"] if not copies.get(name)}
+    return pd.Series(sizes, dtype=float).rename_axis("download").to_frame("GB")
+
+
+def cost() -> None:
+    params = sources.params()
+    fetched, work = downloads(params["paper"], params["copies"]), stages(params["paper"])
+    unknown = "".join(f", plus {name}" for name in fetched.index[fetched.GB.isna()])
+    print(fetched.to_string(na_rep="not known"), work.round(1).to_string(), sep="\n\n", end="\n\n")
+    print(f"The paper profile from nothing, estimated: {work['transformer passes'].sum():,} transformer passes,")
+    print(f"{fetched.GB.sum():.0f} GB of downloads{unknown}, and {work['disk GB'].sum():.0f} GB of activations.")
+    print("An archive takes twice its size while it is unpacked.")
