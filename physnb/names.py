@@ -47,9 +47,13 @@ def _find(name: PathLike, revision: str | None) -> Checkpoint:
     return checkpoint
 
 
+def _generates(checkpoint: Checkpoint) -> bool:
+    return checkpoint.architecture.endswith("Pipeline")
+
+
 def is_generator(name: PathLike, revision: str | None = None) -> bool:
     """Told without the weights."""
-    return _find(name, revision).architecture.endswith("Pipeline")
+    return _generates(_find(name, revision))
 
 
 def load_backbone(
@@ -71,7 +75,7 @@ def load_backbone(
         transformer: a transformer, or its folder, to use in place of the pipeline's.
         lora: a safetensors file or folder, as the pipeline's `load_lora_weights` takes.
         device: by default CUDA if there is one, else the CPU.
-        dtype: of the transformer; by default bf16 on CUDA and fp32 elsewhere. The VAE always runs in fp32.
+        dtype: of the transformer; by default bf16 for a generator on CUDA, else fp32. A VAE always runs in fp32.
         frames, size: the clip shape that the model sees, in place of its default.
         random_weights: a seed. The transformer is initialised afresh and left untrained, as a control.
         revision: of a hub model. A commit that is already downloaded loads without the network.
@@ -83,7 +87,7 @@ def load_backbone(
 
     checkpoint = _find(name, revision)
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    dtype = dtype or (torch.bfloat16 if device.type == "cuda" else torch.float32)
+    dtype = dtype or (torch.bfloat16 if device.type == "cuda" and _generates(checkpoint) else torch.float32)
     adapter = pkgutil.resolve_name(f"physnb.backbones.{_ADAPTERS[checkpoint.architecture]}")
     return adapter(checkpoint, Options(device, dtype, transformer, lora, frames, size, random_weights, compile))
 

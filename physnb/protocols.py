@@ -18,9 +18,9 @@ class Protocol:
 
 PROTOCOLS = {
     "ours": Protocol(None, "source", 20, (1, 3), "scene", None, "training"),
-    "paper": Protocol(None, "source", 5, (1, 3), "group", 4, "mean"),
+    "paper": Protocol(None, "source", 5, (1, 3), "official_group", 4, "mean"),
     # The code samples 100 frames, and the VAEs take 97: the nearest count that all three encode whole.
-    "released": Protocol(97, "destination", 5, (1,), "group", 32, "test"),
+    "released": Protocol(97, "destination", 5, (1,), "official_group", 32, "test"),
 }
 
 

@@ -17,7 +17,7 @@ PLAUSIBLE = {
 
 
 def _row(category: str, name: str) -> dict[str, object]:
-    """A `scene` is one cover and object, from every camera and direction. A `group` is the benchmark's own unit."""
+    """A `scene` is one cover and object, from every camera and direction."""
     fields = name.removesuffix(".mp4").split("__")
     camera, named, cover, thing, trial, direction = [*fields, *[""] * 5][:6]
     directions = ("LR", "RL") if category == "continuity" else ("",)
@@ -28,7 +28,7 @@ def _row(category: str, name: str) -> dict[str, object]:
     scene = f"{category}/{cover}/{thing}"
     labels = {"path": f"{category}/{name}", "plausible": PLAUSIBLE[category][trial], "scene": scene}
     group = f"{scene}/{camera}/{direction}".rstrip("/")
-    return labels | {"category": category, "group": group, "camera": camera, "trial": trial}
+    return labels | {"category": category, "official_group": group, "camera": camera, "trial": trial}
 
 
 def load(root: Path) -> Clips:

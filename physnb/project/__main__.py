@@ -64,14 +64,15 @@ def vjepa2() -> None:
 
 
 def batch(backbone: str, dataset: str) -> None:
-    """Notebook 01 for a generator, and 02 for any backbone. Empty arguments mean the profile's first."""
+    """Notebook 01 for a generator, and 02 for any backbone. By default the profile's first, on all its datasets."""
     from physnb.names import is_generator
 
     profile = sources.params()["profile"]
     backbone = backbone or profile["backbones"][0]
     if is_generator(backbone, sources.revision(backbone)) and not dataset:
         run("01_inversion_fidelity", backbone)
-    run("02_probe_heatmaps", backbone, dataset or profile["datasets"][0])
+    for name in [dataset] if dataset else profile["datasets"]:
+        run("02_probe_heatmaps", backbone, name)
 
 
 def _repro(*arguments: str) -> None:

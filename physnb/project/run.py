@@ -103,14 +103,22 @@ class Run:
             sources.write_json(self.path("data/results", "settings.json"), made)
 
     def studies(self, name: str) -> pd.DataFrame:
-        """One table of notebook 02, for each of the profile's datasets and each backbone that has it."""
-        profile, tables = sources.params()[self.profile], []
-        for dataset in profile["datasets"]:
+        """One table of notebook 02, for each of the profile's datasets and each backbone that has it.
+
+        A table made on other clips or splits than the dataset's first cannot be compared, and is left out with a note.
+        """
+        tables = []
+        for dataset in sources.params()[self.profile]["datasets"]:
             found = {file.parts[-3]: file for file in self.path("data/results", "").glob(f"*/{dataset}/{name}.csv")}
+            first = None
             for backbone in [*(known for known in BACKBONES if known in found), *sorted(found - BACKBONES.keys())]:
-                protocol = json.loads(found[backbone].with_name("settings.json").read_bytes())["protocol"]
+                made = json.loads(found[backbone].with_name("settings.json").read_bytes())
+                how = {key: made[key] for key in ("protocol", "seeds", "clips")}
+                if how != (first := first or how):
+                    print(f"Left out: the {name} of {backbone} on {dataset}, made with {how} and not {first}.")
+                    continue
                 table = pd.read_csv(found[backbone], dtype={"split": str, "category": str})
-                tables.append(table.assign(dataset=dataset, backbone=backbone, protocol=protocol))
+                tables.append(table.assign(dataset=dataset, backbone=backbone, protocol=made["protocol"]))
         if not tables:
             raise FileNotFoundError(f"The {self.profile} profile has no results yet. `make heatmap` makes the first.")
         return pd.concat(tables, ignore_index=True)

@@ -10,7 +10,9 @@ from diffusers import DiffusionPipeline
 from helpers import stock_latents
 from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import load_file, save_file
+from sentencepiece import SentencePieceTrainer
 from tiny import GENERATORS
+from transformers import AutoTokenizer
 
 import physnb
 from physnb.backbones import compiled
@@ -207,3 +209,19 @@ def test_an_unsupported_architecture_is_named_with_the_choices(folder_of, tmp_pa
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(ValueError, match=message):
         physnb.load_backbone(tmp_path / "copy")
+
+
+@pytest.mark.parametrize("kind", ["cogvideox", "ltx"])
+def test_a_t5_stored_as_the_published_ones_are_loads(folder_of, tmp_path, kind):
+    """Their tokenizer is a SentencePiece model alone, and their config does not tie the embeddings."""
+    copy = shutil.copytree(folder_of(kind), tmp_path / "copy", ignore=shutil.ignore_patterns("tokenizer*.json"))
+    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1, "vocab_size": 16, "hard_vocab_limit": False}
+    SentencePieceTrainer.train(sentence_iterator=iter(["a video"]), model_prefix=copy / "tokenizer/spiece", **ids)
+    (copy / "tokenizer/tokenizer_config.json").write_text('{"tokenizer_class": "T5Tokenizer", "extra_ids": 0}')
+    config = copy / "text_encoder/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"tie_word_embeddings": False}))
+    stock = DiffusionPipeline.from_pretrained(
+        folder_of(kind), tokenizer=AutoTokenizer.from_pretrained(copy / "tokenizer")
+    )
+    rows = stock.encode_prompt("a video", do_classifier_free_guidance=False)[0]
+    torch.testing.assert_close(physnb.load_backbone(copy, device="cpu").embed("a video")[:, :2], rows[:, :2])

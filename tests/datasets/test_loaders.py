@@ -76,7 +76,11 @@ def test_all_real_inflevel_names_get_their_labels_and_no_split_parts_a_trial(sam
     table = physnb.load_clips("inflevel", root=tmp_path).table
     assert len(table) == 5496 and dict(zip(table.path, table.plausible, strict=True)) == expected
     assert table.groupby("category").scene.nunique().to_dict() == {"continuity": 96, "gravity": 197, "solidity": 75}
-    assert table.groupby("category").group.nunique().to_dict() == {"continuity": 576, "gravity": 591, "solidity": 225}
+    assert table.groupby("category").official_group.nunique().to_dict() == {
+        "continuity": 576,
+        "gravity": 591,
+        "solidity": 225,
+    }
     folds = table.assign(fold=deal(~table.plausible.to_numpy(), table.scene.to_numpy(str), seed=0))
     by_trial = folds.groupby(table.path.str.replace(r"/(center|left|right)__", "/", regex=True))
     assert (by_trial.fold.nunique() == 1).all() and by_trial.camera.nunique().max() == 3
@@ -89,7 +93,7 @@ words = st.from_regex(r"[a-z]+(_[a-z]+)?", fullmatch=True)
 def test_an_inflevel_scene_spans_cameras_and_directions(cover, thing, trial):
     views = [("left", "LR"), ("right", "LR"), ("left", "RL")]
     rows = [inflevel._row("continuity", f"{at}__continuity__{cover}__{thing}__{trial}__{way}.mp4") for at, way in views]
-    assert (len({row["scene"] for row in rows}), len({row["group"] for row in rows})) == (1, 3)
+    assert (len({row["scene"] for row in rows}), len({row["official_group"] for row in rows})) == (1, 3)
     assert {row["plausible"] for row in rows} == {trial[0] == trial[1]}
 
 
