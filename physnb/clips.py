@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from physnb.disk import remembered_digest
+from physnb.disk import has_entry, remembered_digest, write_entry
 from physnb.files import digest, digest_array
 from physnb.video import READER, check_video, fit, frame_files, read_video, spread
 
@@ -49,7 +50,11 @@ class VideoFile:
         return digest([READER, [remembered_digest(file) for file in files], self.start, self.end])
 
     def check(self) -> None:
-        check_video(self.path, self.start, self.end)
+        """A pass is remembered, so that a dataset is decoded for this once."""
+        if not (self.path.exists() and has_entry(f"readable/{self.digest()}")):
+            check_video(self.path, self.start, self.end)
+            with suppress(OSError):
+                write_entry(f"readable/{self.digest()}", {})
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,17 @@ def grid_index(t: float, steps: int) -> int:
     return round(t * steps)
 
 
-def field(model: Generator, text: Tensor, edits: Sequence[Corrupt] = (), names: Sequence[str] = ()) -> Field:
+def field(
+    model: Generator,
+    text: Tensor,
+    edits: Sequence[Corrupt] = (),
+    names: Sequence[str] = (),
+    told: Callable[[float], float] = float,
+) -> Field:
     """The model's velocity as a function of (x, sigma), run in batches.
 
     `text` is `model.embed` of one prompt, or of one for each clip. `names` seed each clip's noise in `edits`.
+    `told` maps the true level to the one whose timestep the network is given.
     """
     check_edits(model.blocks, edits)
 
@@ -54,7 +61,7 @@ def field(model: Generator, text: Tensor, edits: Sequence[Corrupt] = (), names: 
             rows = slice(start, start + size)
             calls = [f"{name} {sigma:.6f}" for name in names[rows]]
             with edited(model.blocks, edits, calls), model.tuned():
-                parts.append(model.velocity(x[rows], sigma, text if len(text) == 1 else text[rows]))
+                parts.append(model.velocity_told(x[rows], sigma, text if len(text) == 1 else text[rows], told(sigma)))
         return torch.cat(parts)
 
     return velocity

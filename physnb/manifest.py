@@ -36,8 +36,8 @@ def read_folder(folder: Path) -> Clips:
     return Clips(table, [VideoFile(folder.absolute() / name) for name in names])
 
 
-def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header, and the rows that are not blank with their numbers. The separator is the one that finds `path`."""
+def _rows(path: Path) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
+    """The separator that finds `path`, the header, and the rows that are not blank with their numbers."""
     for separator in ",;\t":
         try:
             with path.open(encoding="utf-8-sig", newline="") as file:
@@ -46,7 +46,7 @@ def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
             raise ValueError(f"{path} is not a CSV file in UTF-8 ({error}). Save it as 'CSV UTF-8'.") from error
         rows = [(number, row) for number, row in enumerate(cells, 1) if any(row)]
         if rows and "path" in (header := [name.lower() for name in rows[0][1]]):
-            return header, rows[1:]
+            return separator, header, rows[1:]
     raise ValueError(f"The first row of {path} must name its columns, one of them 'path'.")
 
 
@@ -80,14 +80,17 @@ def _parse(row: dict[str, str], folder: Path) -> tuple[dict[str, object], VideoF
 
 def read_manifest(path: Path) -> Clips:
     """The clips that a CSV lists, with paths relative to it. All problems are reported together."""
-    header, rows = _rows(path)
+    separator, header, rows = _rows(path)
     problems = [f"the column {name!r} appears twice" for name in set(header) if name and header.count(name) > 1]
     numbers, records, sources = [], [], []
     for number, cells in rows:
         try:
             if any(cells[len(header) :]):
                 raise ValueError(f"it has {len(cells)} cells, but the header has {len(header)}")
-            record, source = _parse(dict(zip(header, cells + [""] * len(header), strict=False)), path.absolute().parent)
+            row = dict(zip(header, cells + [""] * len(header), strict=False))
+            if separator == ";":  # which spreadsheets write where the comma is the decimal mark
+                row |= {name: row[name].replace(",", ".") for name in row.keys() & {"start", "end"}}
+            record, source = _parse(row, path.absolute().parent)
         except (OSError, ValueError) as error:
             problems.append(f"row {number}: {error}")
         else:

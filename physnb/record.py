@@ -35,13 +35,13 @@ def along_path(
     stepped: Callable[[float], object] = float,
 ) -> Tensor:
     """[clip, level, block, channel] of the latents `x`. The path ends at the noisiest of `points`."""
-    velocity = field(model, text, edits, names)
-    sigmas, levels = grid[min(points) :][::-1], {grid[point]: torch.empty(0) for point in points}
     told = dict(zip(grid, [grid[0], *grid] if timestep == "destination" else grid, strict=False))
+    velocity = field(model, text, edits, names, told.__getitem__)
+    sigmas, levels = grid[min(points) :][::-1], {grid[point]: torch.empty(0) for point in points}
 
     def recording(x: Tensor, sigma: float) -> Tensor:
         with pooled(model.blocks if sigma in levels else []) as means:
-            u = velocity(x, told[sigma])
+            u = velocity(x, sigma)
         if sigma in levels:
             levels[sigma] = torch.stack([torch.cat(calls) for calls in means], dim=1)
         stepped(1 / len(sigmas))

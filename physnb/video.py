@@ -17,9 +17,10 @@ READER = 2  # part of a file's fingerprint: raise it when the same file would gi
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
 
 
-def natural(path: Path) -> list[str | int]:
-    """A sort key that puts frame_2 before frame_10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.as_posix()))]
+def natural(path: Path) -> tuple[list[str | int], Path]:
+    """A sort key that puts frame_2 before Frame_10."""
+    parts = re.split(r"(\d+)", path.as_posix().casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path
 
 
 def spread(count: int, frames: int | None) -> np.ndarray:

@@ -117,3 +117,29 @@ def test_damage_deep_in_any_file_is_found_before_the_model_runs(folder, tiny):
     with pytest.raises(ValueError, match=problems) as caught:
         physnb.load_clips(folder / "list.csv")
     assert "gone.mp4" in str(caught.value)
+
+
+def test_a_check_is_remembered_until_the_file_changes(tmp_path, monkeypatch):
+    clips = physnb.load_clips(video := write_video(tmp_path / "one.mkv", counting(5)))
+    clips.check()
+    with monkeypatch.context() as patched:
+        patched.setattr("physnb.clips.check_video", lambda *_: 1 / 0)
+        clips.check()
+    video.write_bytes(b"no video")
+    with pytest.raises(ValueError, match=r"one\.mkv"):
+        clips.check()
+
+
+def test_a_decimal_comma_is_read_only_between_semicolons(tmp_path):
+    write_video(tmp_path / "one.mkv", counting(9))
+    (manifest := tmp_path / "clips.csv").write_text("path;start;end\none.mkv;0,2;0,55\n")
+    assert physnb.load_clips(manifest).table[["start", "end"]].values.tolist() == [[0.2, 0.55]]
+    manifest.write_text('path,end\none.mkv,"1,500"\n')
+    with pytest.raises(ValueError, match="row 2: end is '1,500'"):
+        physnb.load_clips(manifest)
+
+
+def test_natural_order_ignores_case(tmp_path):
+    for name in ("Clip_10.mkv", "clip_2.mkv"):
+        write_video(tmp_path / name, counting(2))
+    assert physnb.load_clips(tmp_path).table.path.tolist() == ["clip_2.mkv", "Clip_10.mkv"]

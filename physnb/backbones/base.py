@@ -127,6 +127,10 @@ class Generator(Backbone):
     def _embed(self, prompts: list[str]) -> list[Tensor]:
         """Load the text encoder, embed each prompt as fp32 [row, channel] on the CPU, and let the encoder go."""
 
+    def velocity_told(self, x: Tensor, sigma: float, text: Tensor, told: float) -> Tensor:
+        """`velocity` at `sigma`, with the network given the timestep of the level `told`."""
+        return self.velocity(x, told, text)
+
     def tuned(self) -> AbstractContextManager[Any]:
         """A context in which `velocity` computes the same, faster."""
         return nullcontext()

@@ -56,8 +56,11 @@ class CogVideoX(PipelineGenerator):
             embed.sample_height, embed.sample_width, embed.sample_frames = shape
 
     def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
+        return self.velocity_told(x, sigma, text, sigma)
+
+    def velocity_told(self, x: Tensor, sigma: float, text: Tensor, told: float) -> Tensor:
         self._keep_positions(*x.shape[2:])
-        k, timestep = 1 / math.hypot(1 - sigma, sigma), np.interp(sigma, self.sigmas, range(len(self.sigmas)))
+        k, timestep = 1 / math.hypot(1 - sigma, sigma), np.interp(told, self.sigmas, range(len(self.sigmas)))
         v = self.transformer(
             hidden_states=(k * x).transpose(1, 2).to(self.dtype),
             encoder_hidden_states=text.expand(len(x), -1, -1),

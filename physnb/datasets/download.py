@@ -23,6 +23,9 @@ class Download:
 
         if folder.exists():
             return
+        if self.url.endswith(".tar.gz") and not hasattr(tarfile, "data_filter"):
+            advice = f"Unpack {self.url} yourself, and name its folder under `copies` in params.yaml."
+            raise RuntimeError(f"Python before 3.11.4 cannot unpack an archive safely. {advice}")
         name = self.url.rpartition("/")[2]
         file = Path(pooch.retrieve(self.url, self.checksum, name, folder.parent, progressbar=True))
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".", suffix=".tmp") as scratch:

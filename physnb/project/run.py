@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,20 +54,24 @@ class Run:
         return Path(sources.ROOT, folder, self.profile, *within, name)
 
     def clips(self, dataset: str, scenes: int | None = None) -> physnb.Clips:
-        """`load_clips`, from the checkout's copy if there is one. `scenes` simulates a smaller set."""
+        """`load_clips`, from the checkout's copy if there is one, and checked. `scenes` simulates a smaller set."""
         if scenes is not None:
             return physnb.load_clips(dataset, scenes=scenes)
-        if dataset in DOWNLOADS:
-            if not (root := sources.folder(dataset)).exists():
-                advice = "Run `make fetch` under the paper profile, or name your copy under `copies` in params.yaml."
-                raise FileNotFoundError(f"{dataset} is not in {root}. {advice}")
-            return physnb.load_clips(dataset, root=root)
         held = sources.ROOT / "data" / "datasets" / dataset
-        return physnb.load_clips(dataset, root=held if dataset in SIMULATED and held.is_dir() else None)
+        root = held if dataset in SIMULATED and held.is_dir() else None
+        if dataset in DOWNLOADS and not (root := sources.folder(dataset)).exists():
+            advice = "Run `make fetch` under the paper profile, or name your copy under `copies` in params.yaml."
+            raise FileNotFoundError(f"{dataset} is not in {root}. {advice}")
+        clips = physnb.load_clips(dataset, root=root)
+        clips.check()
+        return clips
 
     def model(self, **options: Any) -> Any:
         """`load_backbone`, at the revision that was fetched."""
-        return physnb.load_backbone(self.backbone, revision=sources.revision(self.backbone), **options)
+        model = physnb.load_backbone(self.backbone, revision=sources.revision(self.backbone), **options)
+        if self.profile == "paper" and model.device.type == "cpu":
+            print(f"torch finds no usable GPU, so {self.backbone} runs on the CPU. See docs/paper.md.", file=sys.stderr)
+        return model
 
     def activations(
         self,
@@ -115,7 +120,8 @@ class Run:
                 made = json.loads(found[backbone].with_name("settings.json").read_bytes())
                 how = {key: made[key] for key in ("protocol", "seeds", "clips")}
                 if how != (first := first or how):
-                    print(f"Left out: the {name} of {backbone} on {dataset}, made with {how} and not {first}.")
+                    note = f"Left out: the {name} of {backbone} on {dataset}, made with {how} and not {first}."
+                    print(note, file=sys.stderr)
                     continue
                 table = pd.read_csv(found[backbone], dtype={"split": str, "category": str})
                 tables.append(table.assign(dataset=dataset, backbone=backbone, protocol=made["protocol"]))

@@ -67,10 +67,11 @@ def folder(dataset: str) -> Path:
 
 
 def download(dataset: str) -> None:
-    """Download a dataset unless the user has a copy, and record a fingerprint of its clips and labels."""
+    """Download a dataset unless the user has a copy, check its files, and record a fingerprint of clips and labels."""
     published = DOWNLOADS[dataset]
     if not params()["copies"].get(dataset):
         published.into(folder(dataset))
     clips = physnb.load_clips(dataset, root=folder(dataset))
+    clips.check()
     record = {"url": published.url, "clips": len(clips), "digest": clips.digest()}
     write_json(ROOT / "data" / "datasets" / dataset / "source.json", record)

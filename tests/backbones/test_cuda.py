@@ -22,12 +22,13 @@ def test_features_on_cuda_are_those_on_the_cpu(folder_of, clips, kind):
     assert difference(features(), expected) < 5e-2
 
 
+@pytest.mark.parametrize(("dtype", "rounding"), [(torch.float32, 1e-4), (torch.bfloat16, 5e-2)])
 @pytest.mark.parametrize("kind", GENERATORS)
-def test_compiled_blocks_give_the_same_features_with_edits_and_later_hooks(folder_of, clips, kind):
-    eager, fast = (physnb.load_backbone(folder_of(kind), dtype=torch.float32, compile=on) for on in (False, True))
+def test_compiled_blocks_give_the_same_features_with_edits_and_later_hooks(folder_of, clips, kind, dtype, rounding):
+    eager, fast = (physnb.load_backbone(folder_of(kind), dtype=dtype, compile=on) for on in (False, True))
     for edits in ([], [physnb.Corrupt(1)]):
         expected, found = (physnb.activations(one, clips[:2], 2, edits=edits, cache=False) for one in (eager, fast))
-        assert difference(found.values, expected.values) < 1e-4
+        assert difference(found.values, expected.values) < rounding
     calls = []
     with fast.blocks[1].attn1.register_forward_hook(lambda *_: calls.append(1)):
         physnb.activations(fast, clips[:2], 2, cache=False)

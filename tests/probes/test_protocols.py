@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import quadruplets
+from tiny import GENERATORS
 
 import physnb
 from physnb.probes.adam import adam_logits
@@ -52,6 +53,19 @@ def test_an_unknown_protocol_lists_the_known_ones(clips):
 def test_labels_can_be_checked_before_any_activations(clips):
     with pytest.raises(ValueError, match="at least 5 scenes"):
         check_labels(clips)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_the_destination_timestep_changes_nothing_else(folder_of, clips, kind):
+    """A network that is deaf to the timestep must give the same features either way."""
+    model = physnb.load_backbone(folder_of(kind), device="cpu")
+
+    def both():
+        return [physnb.activations(model, clips[:1], 4, timestep=end, cache=False) for end in ("source", "destination")]
+
+    assert not np.allclose(*both(), atol=1e-4)
+    model._timesteps = lambda _, count: torch.full((count,), 500.0)
+    np.testing.assert_array_equal(*both())
 
 
 def test_the_released_code_tells_the_network_where_a_step_ends(tiny, clips):
