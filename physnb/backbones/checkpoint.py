@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
+from transformers import PreTrainedModel
 from transformers.utils import logging
 
 from physnb.disk import remembered, remembered_digest
@@ -104,6 +105,8 @@ def weight_files(folder: Path) -> list[Path]:
 def load_network(kind: Any, folder: Path, **options: Any) -> Any:
     """Load a stock model from safetensors. The libraries only warn of weights that are missing; this refuses."""
     weight_files(folder)
+    if issubclass(kind, PreTrainedModel):
+        options["use_kernels"] = False  # or transformers would download code from the hub and run it
     with _quietly():
         source = None if "state_dict" in options else folder
         network, report = kind.from_pretrained(source, use_safetensors=True, output_loading_info=True, **options)

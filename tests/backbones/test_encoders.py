@@ -7,7 +7,7 @@ from helpers import write_video
 from safetensors.torch import load_file, save_file
 from tiny import ENCODERS, IMAGENET
 from torch.nn import functional
-from transformers import AutoModel, VideoMAEImageProcessorPil, VJEPA2VideoProcessor
+from transformers import AutoModel, PreTrainedModel, VideoMAEImageProcessorPil, VJEPA2VideoProcessor
 from transformers.models.videomae.modeling_videomae import get_sinusoid_encoding_table
 
 import physnb
@@ -97,3 +97,11 @@ def test_weights_and_preprocessing_reach_the_cache_key(model):
     assert model.settings() != first.settings() == again.settings()
     again.processor.image_mean = (0.5, 0.5, 0.5)
     assert again.settings() != first.settings()
+
+
+@pytest.mark.parametrize("kind", [*ENCODERS, "wan"])
+def test_loading_a_model_asks_the_hub_for_no_kernels(folder_of, clips, kind, monkeypatch):
+    asked = []
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, wanted, *__: asked.append(wanted))
+    physnb.activations(physnb.load_backbone(folder_of(kind), device="cpu"), clips[:1], 2)
+    assert asked == [False]
