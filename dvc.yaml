@@ -3,7 +3,7 @@
 # A notebook's .json output lists the parameters that it ran with. A new clone lacks it, so draws its own figures.
 stages:
   train: # frozen: the weights ship in the package. `make everything` runs it, and it resumes if stopped.
-    foreach: [mini-wan, mini-cogvideox, mini-ltx, mini-videomae]
+    foreach: [mini-wan, mini-videomae]
     do:
       frozen: true
       cmd: python -m physnb.project train ${item}
@@ -157,7 +157,7 @@ stages:
       - figures/${item.profile}/${item.backbone}/${item.dataset}: *in_git
       - data/results/${item.profile}/${item.backbone}/${item.dataset}: *in_git
 
-  vjepa2: # frozen: the real V-JEPA 2 ViT-L beside the small models, which takes over an hour of a CPU
+  vjepa2: # frozen: the real V-JEPA 2 ViT-L beside the small models, which takes a CPU core one to two hours
     frozen: true
     cmd: python -m physnb.project vjepa2
     deps:

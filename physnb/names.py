@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _SHIPPED = Path(__file__).parent / "weights"
 BACKBONES = {
-    **{name: str(_SHIPPED / name) for name in ("mini-wan", "mini-cogvideox", "mini-ltx", "mini-videomae")},
+    **{name: str(_SHIPPED / name) for name in ("mini-wan", "mini-videomae")},
     "wan-1.3b": "Wan-AI/Wan2.1-T2V-1.3B-Diffusers",
     "cogvideox-2b": "zai-org/CogVideoX-2b",
     "ltx-2b": "Lightricks/LTX-Video",
@@ -67,7 +67,7 @@ def load_backbone(
     size: int | None = None,
     random_weights: int | None = None,
     revision: str | None = None,
-    compile: bool | None = None,
+    compile: bool = False,
 ) -> Any:
     """Load a video diffusion model (a `Generator`) or a video `Encoder` by name, hub id or folder.
 
@@ -79,7 +79,7 @@ def load_backbone(
         frames, size: the clip shape that the model sees, in place of its default.
         random_weights: a seed. The transformer is initialised afresh and left untrained, as a control.
         revision: of a hub model. A commit that is already downloaded loads without the network.
-        compile: whether to compile a generator's blocks; by default on CUDA, for models large enough to gain.
+        compile: whether to run a generator's blocks under `torch.compile`, which needs a C compiler.
     """
     import torch
 

@@ -3,8 +3,10 @@ import torch
 from helpers import calls, hooks_left, stock_latents
 
 import physnb
+from physnb.mini.train import GENERATORS
+from physnb.names import BACKBONES
 
-SHIPPED = ["mini-wan", "mini-cogvideox", "mini-ltx"]
+SHIPPED = [name for name in GENERATORS if name in BACKBONES]
 
 
 @pytest.mark.parametrize("name", SHIPPED)

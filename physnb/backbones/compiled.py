@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
-import shutil
-import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import torch
 from torch import nn
-
-_WORTHWHILE = 2**20  # values that a block holds for one clip
-
-
-def pays(device: torch.device, hidden: int) -> bool:
-    """On a CPU, or for a small model, compiling takes longer than it saves. Triton builds a C extension."""
-    headers = Path(sysconfig.get_path("include"), "Python.h").exists()
-    tools = headers and importlib.util.find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
-    return device.type == "cuda" and hidden >= _WORTHWHILE and bool(tools)
 
 
 def _hooked_inside(block: nn.Module) -> bool:

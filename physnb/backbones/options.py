@@ -22,7 +22,7 @@ class Options:
     frames: int | None = None
     size: int | None = None
     random_weights: int | None = None
-    compile: bool | None = None
+    compile: bool = False
 
     def over(self, checkpoint: Checkpoint, defaults: dict[str, Any]) -> dict[str, Any]:
         """The caller's word, or else the folder's physnb.json, or else the architecture's default."""

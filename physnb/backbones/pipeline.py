@@ -55,8 +55,7 @@ class PipelineGenerator(Generator):
         if config.in_channels != self.channels:
             raise ValueError(f"The transformer takes {config.in_channels} channels; the VAE gives {self.channels}.")
         self.check_shape(self.frames, self.size, self.size)
-        wanted = compiled.pays(self.device, self.tokens() * self.width) if options.compile is None else options.compile
-        self.compiled = compiled.CompiledBlocks(self.blocks if wanted else [])
+        self.compiled = compiled.CompiledBlocks(self.blocks if options.compile else [])
 
     def tuned(self) -> AbstractContextManager[Any]:
         return self.compiled.active() if self.compiled.forwards else fast_linear()

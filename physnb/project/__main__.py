@@ -11,7 +11,7 @@ from typing import Any
 from physnb.project import ROOT, Run, notebooks, sources
 from physnb.project.cost import cost
 
-# Sixteen frames, and no control with random weights, which would double the hour.
+# Sixteen frames, and no control with random weights, which would double the time.
 VJEPA2 = {"backbone": "vjepa2-vitl", "dataset": "voe-360", "frames": 16, "random_weights": None}
 
 

@@ -6,6 +6,7 @@ recorded calls. Ten times its time is given as the time of a clip.
 
 from __future__ import annotations
 
+import argparse
 import sys
 import tempfile
 import time
@@ -54,7 +55,7 @@ def measure(model: Any, clips: int, repeats: int = REPEATS) -> dict[str, Any]:
     return row | {"speedup": row["recipe"] / row["physnb"], "feature_difference": difference}
 
 
-def main(names: list[str]) -> pd.DataFrame:
+def main(names: list[str], compile: bool = False) -> pd.DataFrame:
     """The paper's shape on a GPU; one clip of 17 frames on a CPU."""
     cuda, rows = torch.cuda.is_available(), []
     hardware = torch.cuda.get_device_name() if cuda else f"CPU, {torch.get_num_threads()} threads"
@@ -62,12 +63,16 @@ def main(names: list[str]) -> pd.DataFrame:
         raise ValueError(f"There is no benchmark of {', '.join(unknown)}; choose from {', '.join(full_size.NAMES)}.")
     for name in names or full_size.NAMES:
         with tempfile.TemporaryDirectory() as folder:
-            model = physnb.load_backbone(full_size.write_folder(name, Path(folder)), frames=None if cuda else 17)
-            about = {"backbone": name, "hardware": hardware, "torch": torch.__version__}
+            written = full_size.write_folder(name, Path(folder))
+            model = physnb.load_backbone(written, frames=None if cuda else 17, compile=compile)
+            about = {"backbone": name, "hardware": hardware, "torch": torch.__version__, "compiled": compile}
             rows.append(about | measure(model, recipe.BATCH if cuda else 1))
             del model
     return pd.DataFrame(rows)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:]).round(4).to_csv(sys.stdout, index=False)
+    parser = argparse.ArgumentParser("python -m physnb.speed", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(full_size.NAMES)}; by default all")
+    parser.add_argument("--compile", action="store_true", help="run our arm's blocks under torch.compile")
+    main(**vars(parser.parse_args())).round(4).to_csv(sys.stdout, index=False)

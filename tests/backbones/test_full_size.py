@@ -14,7 +14,7 @@ VAES = {"wan-1.3b": 126_892_531, "cogvideox-2b": 215_583_907, "ltx-2b": 419_193_
 @pytest.mark.parametrize("name", NAMES)
 def test_a_folder_of_the_published_size_runs(tmp_path, clips, name):
     """A GPU gets the paper's shape, and a CPU nine frames."""
-    model, published = physnb.load_backbone(write_folder(name, tmp_path / name), compile=False), PUBLISHED[name]
+    model, published = physnb.load_backbone(write_folder(name, tmp_path / name)), PUBLISHED[name]
     assert (model.transformer.num_parameters(), model.vae.num_parameters()) == (published.parameters, VAES[name])
     assert (model.frames, model.size, model.tokens()) == (published.frames, 256, published.tokens)
     if model.device.type == "cpu":

@@ -176,7 +176,7 @@ def test_a_lora_loads_as_in_the_stock_pipeline_and_reaches_the_cache_key(model, 
 
 
 def test_compiled_blocks_share_one_graph_and_miss_no_hook(model, clips, monkeypatch):
-    """Traced as on a GPU, without the code generation that needs a compiler."""
+    """Traced, without the code generation that needs a compiler."""
 
     def backend(graph, _):
         graphs.append(graph)

@@ -1,3 +1,4 @@
+import functools
 import json
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from physnb.mini.muon import orthogonalize
 from physnb.mini.train import ENCODER, GENERATORS, recipe, train_mini
 from physnb.names import BACKBONES
 
-SHIPPED = {name: Path(BACKBONES[name]) for name in [*GENERATORS, ENCODER]}
+RECIPES = [*GENERATORS, ENCODER]
+SHIPPED = {name: Path(BACKBONES[name]) for name in RECIPES if name in BACKBONES}
 
 
 class Line(torch.nn.Module):
@@ -57,18 +59,27 @@ def test_the_vae_is_trained_on_what_the_stock_methods_compute():
     torch.testing.assert_close(objective.decode(latents).clamp(-1, 1), objective.vae.decode(latents).sample)
 
 
-@pytest.mark.parametrize("name", SHIPPED)
-def test_a_short_run_writes_a_folder_that_loads(name, tmp_path):
-    budget = Budget(steps=2, batch=2, lr=1e-3, clips=4)
-    train_mini(name, tmp_path / "model", tmp_path / "curves.csv", tmp_path / "work", budget, budget)
-    model = physnb.load_backbone(tmp_path / "model")
+@pytest.fixture(scope="module")
+def short_run(tmp_path_factory):
+    @functools.cache
+    def run(name):
+        folder, budget = tmp_path_factory.mktemp(name), Budget(steps=2, batch=2, lr=1e-3, clips=4)
+        train_mini(name, folder / "model", folder / "curves.csv", folder / "work", budget, budget)
+        return folder
+
+    return run
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_short_run_writes_a_folder_that_loads(name, short_run):
+    model = physnb.load_backbone(short_run(name) / "model")
     assert (len(model.blocks), model.size) == (8, 32)
-    assert len((tmp_path / "curves.csv").read_text().splitlines()) == (2 if name == ENCODER else 3)
+    assert len((short_run(name) / "curves.csv").read_text().splitlines()) == (2 if name == ENCODER else 3)
 
 
 @pytest.mark.parametrize("name", GENERATORS)
-def test_training_normalises_latents_as_the_adapter_does(name):
-    model, autoencoder = physnb.load_backbone(name, device="cpu"), GENERATORS[name].autoencoding()
+def test_training_normalises_latents_as_the_adapter_does(name, short_run):
+    model, autoencoder = physnb.load_backbone(short_run(name) / "model", device="cpu"), GENERATORS[name].autoencoding()
     autoencoder.vae, videos = model.vae, examples("validation", range(4))[0]
     latents = autoencoder.posterior(as_pixels(videos)).mode()
     mean, std = autoencoder.normalise(latents)
@@ -83,7 +94,7 @@ def test_the_encoder_gets_the_parameters_and_arithmetic_of_mini_wan():
 
     denoising = operations(WanDenoising(2), torch.randn(2, 16, 5, 4, 4), (torch.arange(64) < 40).long().repeat(2, 3, 1))
     assert operations(MaskedPrediction(), examples("train", range(2))[0]) == pytest.approx(denoising, rel=0.15)
-    sizes = [recipe(name)["parameters"]["transformer"] for name in SHIPPED]
+    sizes = [recipe(name)["parameters"]["transformer"] for name in RECIPES]
     assert sizes == pytest.approx([sizes[0]] * 4, rel=0.07)
 
 
@@ -95,12 +106,11 @@ def test_the_shipped_weights_are_small_and_of_the_current_recipe():
         assert json.loads((folder / "physnb.json").read_text())["recipe"] == recipe(name)
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", [name for name in GENERATORS if name in SHIPPED])
 def test_the_stock_pipeline_samples_what_it_is_asked_for(name):
     pipeline, how = DiffusionPipeline.from_pretrained(SHIPPED[name]), {"height": 32, "width": 32, "num_frames": 17}
     text = "Ünïcödé 球 🎈"
     assert pipeline.tokenizer.decode(pipeline.tokenizer(text).input_ids[:-1]).strip() == text.lower()
-    how |= {"max_sequence_length": 64} if name == "mini-cogvideox" else {}
     prompts, generator = ["A helium ball is thrown to the left."] * 6, torch.Generator().manual_seed(0)
     videos = pipeline(
         prompts, num_inference_steps=20, guidance_scale=2, generator=generator, output_type="np", **how

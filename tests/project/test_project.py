@@ -13,6 +13,7 @@ from physnb.project import ROOT, Run, notebooks, sources
 from physnb.project.__main__ import VJEPA2
 
 NAMES = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
+MINI = sources.params()["mini"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -95,7 +96,7 @@ def test_dvc_sends_nothing_and_knows_every_result():
     repo = Repo(str(ROOT))
     assert repo.config["core"]["analytics"] is repo.config["core"]["check_update"] is False
     outputs = {output.fs_path for output in repo.index.outs}
-    for name in ("mini-wan", "mini-cogvideox", "mini-ltx", "mini-videomae", "vjepa2-vitl"):
+    for name in (*MINI["backbones"], VJEPA2["backbone"]):
         for folder in ("figures/mini", "data/results/mini"):
             assert {str(path) for path in (ROOT / folder / name).iterdir()} <= outputs
 
@@ -107,10 +108,10 @@ def test_the_frozen_vjepa2_table_is_of_todays_clips_splits_and_settings():
     assert (made["protocol"], len(made["revision"]), len(clips)) == ("ours", 40, 360)
     today = physnb.probe_grid(physnb.baselines.first_minus_last(clips))
     splits = Run("mini").studies("splits").query("dataset == 'voe-360' and arm == 'trained'")
-    assert splits.groupby("backbone").split.agg(list).tolist() == [today.split.tolist()] * 5
+    assert splits.groupby("backbone").split.agg(list).tolist() == [today.split.tolist()] * (len(MINI["backbones"]) + 1)
 
 
-@pytest.mark.parametrize("name", sources.params()["mini"]["sampled"])
+@pytest.mark.parametrize("name", MINI["sampled"])
 def test_the_stored_sample_quality_meets_its_targets(name):
     table = pd.read_csv(ROOT / "data/results/mini" / name / "sample_quality.csv")
     shares = table.query("videos == 'samples' and material == 'all'").set_index("measure").share

@@ -29,7 +29,7 @@ class CogVideoXAutoencoding(Autoencoding):
         vae: Any = AutoencoderKLCogVideoX(
             down_block_types=("CogVideoXDownBlock3D",) * 3,
             up_block_types=("CogVideoXUpBlock3D",) * 3,
-            block_out_channels=(16, 24, 24),
+            block_out_channels=(8, 16, 32),
             latent_channels=CHANNELS,
             layers_per_block=1,
             norm_num_groups=4,
