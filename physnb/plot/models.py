@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from physnb.plot.scores import cells, colour_bar
-from physnb.plot.style import figure
+from physnb.plot.style import colour, figure
 
 
 def accuracy_by_model(table: pd.DataFrame, title: str = "") -> Figure:
@@ -18,7 +18,7 @@ def accuracy_by_model(table: pd.DataFrame, title: str = "") -> Figure:
     datasets, kinds = table.dataset.unique(), table.groupby("model", sort=False).kind.first()
     greys = iter(np.linspace(0.35, 0.9, (kinds == "control").sum()))
     colours = {
-        name: f"{next(greys):.2f}" if kind == "control" else f"C{n}" for n, (name, kind) in enumerate(kinds.items())
+        name: f"{next(greys):.2f}" if kind == "control" else colour(n) for n, (name, kind) in enumerate(kinds.items())
     }
     with figure(len(datasets), 1, (11, 2.7 * len(datasets) + 1), title) as (drawn, axes):
         handles = {}
@@ -58,7 +58,7 @@ def depth_by_model(table: pd.DataFrame, title: str = "") -> Figure:
             for index, name in enumerate(encoders):
                 if len(curve := rows[rows.model == name].groupby("block").accuracy.mean()):
                     depth, label = (curve.index + 1) / len(curve), f"{name}, {len(curve)} blocks"
-                    curves.plot(depth, curve, ".-", color=f"C{len(generators) + index}", label=label)
+                    curves.plot(depth, curve, ".-", color=colour(len(generators) + index), label=label)
             curves.axhline(0.5, color="0.2", linewidth=0.8, linestyle="--", label="chance")
             curves.set(title=f"encoders on {dataset}", xlabel="share of depth", ylabel="held-out accuracy")
             curves.set(xlim=(0, 1.03), ylim=(min(0.45, curves.get_ylim()[0]), 1))

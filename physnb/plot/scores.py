@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from physnb.plot.style import figure
+from physnb.plot.style import colour, figure
 from physnb.probes.statistics import at_level, check_scores, summarize
 
 _NUMBERED_UP_TO = 12  # blocks; with more, the cells are too narrow for their numbers
@@ -99,14 +99,15 @@ def bars(arms: Mapping[str, pd.DataFrame], *, t: float = 0.5, title: str = "") -
     """Headline accuracy at level `t` with its 95% interval, for each category and each named set of scores."""
     tables = {name: summarize(at_level(scores, t)).set_index("category") for name, scores in arms.items()}
     categories, width = next(iter(tables.values())).index, 0.84 / len(tables)
-    with figure(size=(max(6, 1.25 * len(categories)), 3.6), title=title) as (drawn, (ax,)):
+    inches = max(6, 1.25 * len(categories))
+    with figure(size=(inches, 3.6), title=title) as (drawn, (ax,)):
         for index, (name, table) in enumerate(tables.items()):
             table, x = table.reindex(categories), np.arange(len(categories)) + (index + 0.5) * width - 0.42
             reach = [table.accuracy - table.low, table.high - table.accuracy]
             ax.bar(x, table.accuracy - 0.5, width, bottom=0.5, yerr=reach, label=name, error_kw={"linewidth": 0.8})
-            ax.plot(x, table.accuracy, "o", color=f"C{index}", mec="black", mew=0.5, ms=3.5, clip_on=False, zorder=3)
+            ax.plot(x, table.accuracy, "o", color=colour(index), mec="black", mew=0.5, ms=3.5, clip_on=False, zorder=3)
         ax.axhline(0.5, color="0.2", linewidth=0.8, linestyle="--", label="chance")
         ax.set_xticks(range(len(categories)), categories)
         ax.set(ylabel="accuracy on held-out scenes", ylim=(min(0.4, *(one.low.min() for one in tables.values())), 1.01))
-        drawn.legend(loc="outside lower center", ncols=len(tables) + 1)
+        drawn.legend(loc="outside lower center", ncols=min(len(tables) + 1, int(inches / 1.4)))
     return drawn

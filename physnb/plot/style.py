@@ -23,6 +23,12 @@ STYLE: Any = {
 }
 
 
+def colour(index: int) -> Any:
+    """A line looks up a name like "C1" when it is drawn, by which time the style no longer holds."""
+    palette = STYLE["axes.prop_cycle"].by_key()["color"]
+    return palette[index % len(palette)]
+
+
 class _ShownOnce(Figure):
     def _ipython_display_(self) -> None:
         """As a cell's last value, a pyplot figure would be shown twice: as the value, and when the cell ends."""

@@ -2,11 +2,11 @@ import re
 
 import numpy as np
 import pytest
-from physnb.mini.text import TEXT_LENGTH
 
 import physnb
 from physnb.mini import datasets, voe
 from physnb.mini.captions import IMPOSSIBLE, PHRASES
+from physnb.mini.models.text import TEXT_LENGTH
 from physnb.mini.scenes import random_shot, stream
 from physnb.mini.train import examples
 from physnb.mini.world import GRAVITY, RARE, REST_HEIGHT, simulate

@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from helpers import counting, quadruplets
+from matplotlib.colors import to_rgba
 from PIL import Image
 
 import physnb
@@ -36,6 +37,15 @@ def test_a_summary_is_not_taken_for_scores(scores):
 def test_bars_rise_from_chance_to_the_headline(scores):
     (bar,) = physnb.plot.bars({"ours": scores}).axes[0].patches
     assert bar.get_y() + bar.get_height() == pytest.approx(physnb.summarize(scores).accuracy[0])
+
+
+def test_the_legend_of_few_categories_fits_and_dots_have_their_bars_colours(scores):
+    names = ["trained", "random weights", "VAE latents", "first minus last", "order-free", "largest jump"]
+    figure = physnb.plot.bars(dict.fromkeys(names, scores))
+    figure.draw_without_rendering()
+    assert figure.legends[0].get_window_extent().width < figure.bbox.width
+    dots = [to_rgba(line.get_color()) for line in figure.axes[0].lines if line.get_marker() == "o"]
+    assert dots == [bar.get_facecolor() for bar in figure.axes[0].patches]
 
 
 def test_an_animation_holds_every_frame():
