@@ -47,6 +47,6 @@ def figure(
     with plt.rc_context(STYLE):
         drawn = plt.figure(figsize=size, dpi=150, layout="constrained", FigureClass=_ShownOnce)
         if title:
-            drawn.suptitle(title, fontsize="large")
+            drawn.suptitle(title, fontsize="large", wrap=True)
         yield drawn, drawn.subplots(rows, columns, squeeze=False, **options).ravel()
         drawn.draw_without_rendering()  # ticks are made lazily, and must be made in this style

@@ -48,6 +48,14 @@ def test_the_legend_of_few_categories_fits_and_dots_have_their_bars_colours(scor
     assert dots == [bar.get_facecolor() for bar in figure.axes[0].patches]
 
 
+def test_a_long_title_stays_inside_a_narrow_figure(scores):
+    figure = physnb.plot.bars({"ours": scores}, title="a backbone with a long name, " * 6)
+    figure.draw_without_rendering()
+    (title,) = (text.get_window_extent() for text in figure.texts)
+    assert title.x0 >= 0 and title.x1 <= figure.bbox.width
+    assert title.y0 >= figure.axes[0].bbox.y1
+
+
 def test_an_animation_holds_every_frame():
     image = Image.open(io.BytesIO(physnb.plot.play(np.stack([50 * counting(5)] * 2), ["<b>", "b"]).png))
     assert image.n_frames == 5
