@@ -3,7 +3,7 @@
 # A notebook's .json output lists the parameters that it ran with. A new clone lacks it, so draws its own figures.
 stages:
   train: # frozen: the weights ship in the package. `make everything` runs it, and it resumes if stopped.
-    foreach: [mini-wan, mini-videomae]
+    foreach: [mini-wan, mini-ltx, mini-videomae]
     do:
       frozen: true
       cmd: python -m physnb.project train ${item}

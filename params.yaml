@@ -2,13 +2,13 @@
 # an error. The last line chooses the profile.
 mini: &mini
   name: mini
-  generators: [mini-wan]
-  backbones: [mini-wan, mini-videomae] # probed on each of `datasets`
+  generators: [mini-wan, mini-ltx]
+  backbones: [mini-wan, mini-ltx, mini-videomae] # probed on each of `datasets`
   datasets: [voe, voe-360]
   simulated: [voe, voe-360, parabolas]
   downloads: []
   illustrated: [voe] # by notebook 00
-  sampled: [mini-wan] # and checked against the simulator
+  sampled: [mini-wan, mini-ltx] # and checked against the simulator
   main_job: [tasks@mini-voe, fidelity@mini-mini-wan, heatmap@mini-mini-wan-voe] # make heatmap
   00_tasks: {scenes: null, seeds: 20}
   01_inversion_fidelity: {dataset: voe, steps: 20, published_steps: 100, count: 16, step_counts: [5, 10, 20, 40]}

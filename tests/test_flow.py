@@ -25,8 +25,9 @@ def test_a_round_trip_reconstructs_and_improves_with_steps_and_with_heun(name):
     def error(*how):
         return (physnb.generate(model, physnb.invert(model, latents, *how), *how) - latents).square().mean().sqrt()
 
-    assert error(40, "heun") < error(40, "euler") < 0.7 * error(10, "euler")
-    assert error(40, "heun") < 0.15 * latents.std()
+    heun = error(40, "heun")
+    assert heun < error(160, "euler") < 0.7 * error(10, "euler")  # at 40 Euler steps, mini-ltx has gained little
+    assert heun < 0.02 * latents.std()
 
 
 def test_a_path_can_be_run_in_parts_and_watched(tiny, noise):

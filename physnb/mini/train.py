@@ -144,6 +144,10 @@ def train_mini(
         return
     for part in parts:
         part.save_pretrained(folder)
+    if name != ENCODER:  # a stock pipeline would load its text encoder as stored, and its transformer in fp32
+        text_config = parts[0].text_encoder.config
+        text_config.dtype = torch.float32
+        text_config.save_pretrained(folder / "text_encoder")
     (folder / "physnb.json").write_text(json.dumps(extras | {"recipe": settings}, indent=2) + "\n")
     rows = [[network, *row] for network, log in logs.items() for row in log]
     curves = pd.DataFrame(rows, columns=["network", "step", "seconds", "loss", "validation_loss"])

@@ -78,6 +78,13 @@ def test_a_short_run_writes_a_folder_that_loads(name, short_run):
 
 
 @pytest.mark.parametrize("name", GENERATORS)
+def test_a_short_run_writes_a_folder_that_the_stock_pipeline_samples(name, short_run):
+    pipeline = DiffusionPipeline.from_pretrained(short_run(name) / "model")
+    how = {"height": 32, "width": 32, "num_frames": 17, "max_sequence_length": 64}
+    assert pipeline("a ball", num_inference_steps=2, output_type="np", **how).frames.shape == (1, 17, 32, 32, 3)
+
+
+@pytest.mark.parametrize("name", GENERATORS)
 def test_training_normalises_latents_as_the_adapter_does(name, short_run):
     model, autoencoder = physnb.load_backbone(short_run(name) / "model", device="cpu"), GENERATORS[name].autoencoding()
     autoencoder.vae, videos = model.vae, examples("validation", range(4))[0]
