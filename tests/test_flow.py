@@ -25,8 +25,8 @@ def test_a_round_trip_reconstructs_and_improves_with_steps_and_with_heun(name):
     def error(*how):
         return (physnb.generate(model, physnb.invert(model, latents, *how), *how) - latents).square().mean().sqrt()
 
-    heun = error(40, "heun")
-    assert heun < error(160, "euler") < 0.7 * error(10, "euler")  # at 40 Euler steps, mini-ltx has gained little
+    heun, fine = error(40, "heun"), 160 if name == "mini-ltx" else 40  # at 40 Euler steps, mini-ltx has gained little
+    assert heun < error(fine, "euler") < 0.7 * error(10, "euler")
     assert heun < 0.02 * latents.std()
 
 
