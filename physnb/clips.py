@@ -16,7 +16,8 @@ from tqdm import tqdm
 
 from physnb.disk import has_entry, remembered_digest, write_entry
 from physnb.files import digest, digest_array
-from physnb.video import READER, check_video, fit, frame_files, read_video, spread
+from physnb.frames import frame_files
+from physnb.video import READER, check_video, fit, read_video, spread
 
 LABELS = ("plausible", "scene", "category")
 _LISTED = 100

@@ -11,7 +11,7 @@ from unicodedata import normalize
 import pandas as pd
 
 from physnb.clips import Clips, VideoFile, raise_all, unreadable
-from physnb.video import IMAGE_SUFFIXES, natural
+from physnb.frames import IMAGE_SUFFIXES, natural
 
 VIDEO_SUFFIXES = set(".mp4 .m4v .mov .mkv .webm .gif .avi .mpg .mpeg .wmv .flv .ogv .mts .m2ts .3gp".split())
 _PLAUSIBLE = {
@@ -47,7 +47,8 @@ def _rows(path: Path) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
         rows = [(number, row) for number, row in enumerate(cells, 1) if any(row)]
         if rows and "path" in (header := [name.lower() for name in rows[0][1]]):
             return separator, header, rows[1:]
-    raise ValueError(f"The first row of {path} must name its columns, one of them 'path'.")
+    found = f"it holds {separator.join(rows[0][1])[:80]!r}" if rows else "the file is blank"
+    raise ValueError(f"The first row of {path} must name its columns, one of them 'path'; {found}.")
 
 
 def _seconds(row: dict[str, str], column: str) -> float | None:
@@ -81,7 +82,9 @@ def _parse(row: dict[str, str], folder: Path) -> tuple[dict[str, object], VideoF
 def read_manifest(path: Path) -> Clips:
     """The clips that a CSV lists, with paths relative to it. All problems are reported together."""
     separator, header, rows = _rows(path)
-    problems = [f"the column {name!r} appears twice" for name in set(header) if name and header.count(name) > 1]
+    repeated = [f"the column {name!r} appears twice" for name in set(header) if name and header.count(name) > 1]
+    problems: dict[int, object] = {}
+    first: dict[object, tuple[int, object]] = {}
     numbers, records, sources = [], [], []
     for number, cells in rows:
         try:
@@ -91,13 +94,18 @@ def read_manifest(path: Path) -> Clips:
             if separator == ";":  # which spreadsheets write where the comma is the decimal mark
                 row |= {name: row[name].replace(",", ".") for name in row.keys() & {"start", "end"}}
             record, source = _parse(row, path.absolute().parent)
+            clip = source.path.resolve(), source.start or 0, source.end, record.get("category")
+            earlier, scene = first.setdefault(clip, (number, record.get("scene")))
+            if scene != record.get("scene"):
+                raise ValueError(f"row {earlier} has this clip in another scene, so a probe could be tested on it too")
         except (OSError, ValueError) as error:
-            problems.append(f"row {number}: {error}")
+            problems[number] = error
         else:
             numbers.append(number)
             records.append(record)
             sources.append(source)
-    if problems:  # the manifest must be mended anyway, so say now what `activations` would find next
-        problems += [f"row {number}: {why}" for number, why in zip(numbers, unreadable(sources), strict=True) if why]
-    raise_all(f"{path} cannot be used:", problems if rows else ["it lists no clips"])
+    if problems or repeated:  # the manifest must be mended anyway, so say now what `activations` would find next
+        problems |= {number: why for number, why in zip(numbers, unreadable(sources), strict=True) if why}
+    listed = repeated + [f"row {number}: {problems[number]}" for number in sorted(problems)]
+    raise_all(f"{path} cannot be used:", listed if rows else ["it lists no clips"])
     return Clips(pd.DataFrame(records), sources)

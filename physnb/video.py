@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from physnb.files import PathLike
+from physnb.frames import frame_files, pictures
 
 READER = 2  # part of a file's fingerprint: raise it when the same file would give other pixels
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
-
-
-def natural(path: Path) -> tuple[list[str | int], Path]:
-    """A sort key that puts frame_2 before Frame_10."""
-    parts = re.split(r"(\d+)", path.as_posix().casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path
 
 
 def spread(count: int, frames: int | None) -> np.ndarray:
@@ -38,24 +31,6 @@ def fit(frame: np.ndarray, size: int | None, aspect: float = 1.0) -> np.ndarray:
     across, down = min(width, height / aspect), min(height, width * aspect)
     box = (width - across) / 2, (height - down) / 2, (width + across) / 2, (height + down) / 2
     return np.asarray(Image.fromarray(frame).resize((size, size), Image.Resampling.BILINEAR, box))
-
-
-def frame_files(folder: Path) -> list[Path]:
-    files = [file for file in folder.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES and file.name[0] != "."]
-    if not files:
-        raise ValueError(f"{folder} is a folder with no frames ({', '.join(sorted(IMAGE_SUFFIXES))}).")
-    return sorted(files, key=natural)
-
-
-def _picture(file: Path) -> np.ndarray:
-    try:
-        with Image.open(file) as image:
-            upright = ImageOps.exif_transpose(image)
-    except (OSError, SyntaxError) as error:  # Pillow calls a broken PNG a SyntaxError
-        raise ValueError(f"{file} cannot be read as a picture: {error}.") from error
-    if upright.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to 8 bits, not scale it
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return np.asarray(upright.convert("RGB"))
 
 
 def _duration(frame: av.VideoFrame) -> float:
@@ -131,8 +106,8 @@ def check_video(path: Path, start: float | None = None, end: float | None = None
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     if path.is_dir():
-        for file in _whole_folder(path, start, end):
-            _picture(file)
+        for _ in pictures(_whole_folder(path, start, end)):
+            pass
     else:
         _chosen(path, None, start, end)
 
@@ -158,7 +133,7 @@ def read_video(
         raise FileNotFoundError(f"{path} does not exist.")
     if path.is_dir():
         files = _whole_folder(path, start, end)
-        kept = [fit(_picture(files[i]), size) for i in spread(len(files), frames)]
+        kept = [fit(picture, size) for picture in pictures([files[i] for i in spread(len(files), frames)])]
     else:
         repeats, kept = np.bincount(_chosen(path, frames, start, end)), []
         for times, (frame, aspect) in zip(repeats, _decode(path), strict=False):

@@ -44,8 +44,8 @@ def test_a_linked_folder_is_followed(folder):
 def test_a_manifest_reads_the_same_however_it_was_saved(folder, rows, separator, encoding, case):
     with (folder / "list.csv").open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, delimiter=separator)
-        writer.writerows([map(case, ["scene", "path", "plausible"]), ["", "", ""]])
-        writer.writerows([scene, "clip 2.mkv", text] for (text, _), scene in rows)
+        writer.writerows([map(case, ["scene", "path", "plausible", "start"]), ["", "", ""]])
+        writer.writerows([scene, "clip 2.mkv", text, index / 10] for index, ((text, _), scene) in enumerate(rows))
     table = physnb.load_clips(folder / "list.csv").table
     assert table[["plausible", "scene"]].values.tolist() == [[label, scene] for (_, label), scene in rows]
 
@@ -71,7 +71,12 @@ def test_a_manifests_problems_are_listed_together(folder):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "name its columns"), (b"file,label\na,1", "'path'"), (b"path\n", "no clips"), (b"path\n\xfc.mp4", "UTF-8")],
+    [
+        (b"", "name its columns"),
+        (b"file,label\na,1", "'path'.*file,label"),
+        (b"path\n", "no clips"),
+        (b"path\n\xfc.mp4", "UTF-8"),
+    ],
 )
 def test_an_unusable_manifest_says_why(tmp_path, content, message):
     (tmp_path / "list.csv").write_bytes(content)
@@ -114,9 +119,8 @@ def test_damage_deep_in_any_file_is_found_before_the_model_runs(folder, tiny):
         physnb.activations(tiny, physnb.load_clips(folder / "list.csv"), 2, batch_size=1)
     assert sizes == []
     (folder / "list.csv").write_text(rows + "gone.mp4\n")
-    with pytest.raises(ValueError, match=problems) as caught:
+    with pytest.raises(ValueError, match=problems + r".*row 6.*gone\.mp4"):
         physnb.load_clips(folder / "list.csv")
-    assert "gone.mp4" in str(caught.value)
 
 
 def test_a_check_is_remembered_until_the_file_changes(tmp_path, monkeypatch):
@@ -143,3 +147,12 @@ def test_natural_order_ignores_case(tmp_path):
     for name in ("Clip_10.mkv", "clip_2.mkv"):
         write_video(tmp_path / name, counting(2))
     assert physnb.load_clips(tmp_path).table.path.tolist() == ["clip_2.mkv", "Clip_10.mkv"]
+
+
+def test_one_clip_in_two_scenes_of_a_category_is_refused(folder):
+    rows = "path,scene,category\nclip 2.mkv,a,x\nclip 2.mkv,a,x\nclip 2.mkv,b,y\n"
+    (folder / "list.csv").write_text(rows)
+    assert len(physnb.load_clips(folder / "list.csv")) == 3
+    (folder / "list.csv").write_text(rows + "deep/../clip 2.mkv,c,x\n")
+    with pytest.raises(ValueError, match="row 5: row 2 has this clip in another scene"):
+        physnb.load_clips(folder / "list.csv")

@@ -3,7 +3,6 @@ import tracemalloc
 import numpy as np
 import pytest
 from helpers import counting, write_video
-from PIL import Image
 
 from physnb import read_video
 
@@ -40,19 +39,6 @@ def test_rotation_and_pixel_aspect_are_applied(tmp_path):
     turned = read_video(write_video(tmp_path / "a.mp4", frames, rotation=90, **lossy))
     np.testing.assert_allclose(turned, np.rot90(frames, axes=(1, 2)), atol=12)
     assert read_video(write_video(tmp_path / "b.mp4", frames, aspect=2, **lossy)).shape == (2, 32, 128, 3)
-
-
-def test_a_folder_of_frames_is_read_in_natural_order(tmp_path):
-    for index, frame in enumerate(counting(12)):
-        Image.fromarray(frame).convert("L").save(tmp_path / f"frame_{index}.png")
-    assert shown(read_video(tmp_path)) == list(range(12))
-
-
-def test_frames_are_turned_upright_and_16_bits_are_scaled(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(np.full((8, 16), 0x4000, np.uint16)).save(tmp_path / "1.png", exif=exif)
-    np.testing.assert_array_equal(read_video(tmp_path), np.full((1, 16, 8, 3), 0x40))
 
 
 def test_a_file_cut_short_is_refused(tmp_path):

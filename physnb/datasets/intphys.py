@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from physnb.clips import Clips, VideoFile, raise_all
-from physnb.video import frame_files, natural
+from physnb.frames import frame_files, natural
 
 CATEGORIES = {"O1": "permanence", "O2": "shape", "O3": "continuity"}
 
