@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
+from safetensors import SafetensorError, safe_open
 from transformers import PreTrainedModel
 from transformers.utils import logging
 
@@ -18,6 +19,13 @@ from physnb.disk import remembered, remembered_digest
 from physnb.files import digest
 
 _INDEXES = ("model_index.json", "config.json")  # of a diffusers pipeline, and of a transformers model
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    try:
+        return json.loads(file.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{file} is not valid JSON: {error}.") from error
 
 
 def _download(source: str, revision: str | None, patterns: list[str]) -> Path:
@@ -53,7 +61,7 @@ class Checkpoint:
 
     @property
     def index(self) -> dict[str, Any]:
-        return json.loads(next(filter(Path.is_file, (self.folder / name for name in _INDEXES))).read_bytes())
+        return read_json(next(filter(Path.is_file, (self.folder / name for name in _INDEXES))))
 
     @property
     def architecture(self) -> str:
@@ -63,7 +71,7 @@ class Checkpoint:
     def extras(self) -> dict[str, Any]:
         """What a stock config lacks: frames, size, text_length, prompt and frame_rate."""
         file = self.folder / "physnb.json"
-        return json.loads(file.read_bytes()) if file.exists() else {}
+        return read_json(file) if file.exists() else {}
 
     def part(self, name: str = "") -> Path:
         """The folder of one component of a pipeline, or of a whole encoder, downloaded if need be."""
@@ -97,8 +105,14 @@ def _quietly() -> Iterator[None]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    if not (files := sorted(folder.glob("*.safetensors"))):
+    if not (files := sorted(folder.glob("[!.]*.safetensors"))):
         raise FileNotFoundError(f"{folder} holds no .safetensors weights. Pickled weights are not loaded.")
+    for file in files:
+        try:
+            safe_open(file, "pt")
+        except SafetensorError as error:
+            causes = "It may be cut short, or a Git LFS pointer"
+            raise ValueError(f"{file} cannot be read as safetensors ({error}). {causes}.") from error
     return files
 
 

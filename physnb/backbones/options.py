@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -23,6 +24,13 @@ class Options:
     size: int | None = None
     random_weights: int | None = None
     compile: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.dtype, torch.dtype):
+            raise TypeError(f"dtype must be one of torch's, such as torch.bfloat16, not {self.dtype!r}.")
+        for name in ("frames", "size", "random_weights"):
+            if not isinstance(value := getattr(self, name), Integral | None):
+                raise TypeError(f"{name} must be one whole number, not {value!r}.")
 
     def over(self, checkpoint: Checkpoint, defaults: dict[str, Any]) -> dict[str, Any]:
         """The caller's word, or else the folder's physnb.json, or else the architecture's default."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ import torch
 
 from physnb.backbones import compiled
 from physnb.backbones.base import Generator
-from physnb.backbones.checkpoint import Checkpoint, load_network, untrained
+from physnb.backbones.checkpoint import Checkpoint, load_network, read_json, untrained
 from physnb.backbones.options import Options
 from physnb.cpu import channels_last, fast_linear
 
@@ -39,7 +38,7 @@ class PipelineGenerator(Generator):
         self.frames, self.size = self.extras["frames"], self.extras["size"]
         self.text_length, self.prompt = self.extras["text_length"], self.extras["prompt"]
 
-        config = json.loads((checkpoint.part("scheduler") / "scheduler_config.json").read_bytes())
+        config = read_json(checkpoint.part("scheduler") / "scheduler_config.json")
         self._check_parts(config)
         self.scheduler = getattr(diffusers, config["_class_name"]).from_config(config)
         self.vae = load_network(self.vae_class, checkpoint.part("vae"), dtype=torch.float32).to(self.device)
@@ -72,6 +71,9 @@ class PipelineGenerator(Generator):
         transformer = options.transformer
         if not isinstance(transformer, torch.nn.Module):
             folder = self.checkpoint.part("transformer") if transformer is None else Path(transformer).expanduser()
+            wanted = self.transformer_class.__name__
+            if (found := read_json(folder / "config.json").get("_class_name", wanted)) != wanted:
+                raise ValueError(f"{self.source} takes a {wanted}, and {folder} holds a {found}.")
             transformer = load_network(self.transformer_class, folder, dtype=options.dtype)
         elif not isinstance(transformer, self.transformer_class):
             raise ValueError(f"{self.source} takes a {self.transformer_class.__name__}, not {type(transformer)}.")

@@ -71,6 +71,8 @@ def download(dataset: str) -> None:
     published = DOWNLOADS[dataset]
     if not params()["copies"].get(dataset):
         published.into(folder(dataset))
+    elif not folder(dataset).exists():
+        raise FileNotFoundError(f"{folder(dataset)} does not exist. It is named under `copies` in params.yaml.")
     clips = physnb.load_clips(dataset, root=folder(dataset))
     clips.check()
     record = {"url": published.url, "clips": len(clips), "digest": clips.digest()}

@@ -225,3 +225,22 @@ def test_a_t5_stored_as_the_published_ones_are_loads(folder_of, tmp_path, kind):
     )
     rows = stock.encode_prompt("a video", do_classifier_free_guidance=False)[0]
     torch.testing.assert_close(physnb.load_backbone(copy, device="cpu").embed("a video")[:, :2], rows[:, :2])
+
+
+@pytest.mark.parametrize("options", [{"dtype": "bfloat16"}, {"size": (32, 64)}, {"frames": "17"}])
+def test_an_option_of_the_wrong_type_is_named(tiny_folder, options):
+    with pytest.raises(TypeError, match=f"{next(iter(options))} must be one"):
+        physnb.load_backbone(tiny_folder, **options)
+
+
+def test_another_familys_transformer_is_named(folder_of):
+    with pytest.raises(ValueError, match=r"takes a WanTransformer3DModel.*holds a LTXVideoTransformer3DModel"):
+        physnb.load_backbone(folder_of("wan"), transformer=folder_of("ltx") / "transformer")
+
+
+@pytest.mark.parametrize(("kind", "file"), [("wan", "physnb.json"), ("videomae", "model.safetensors")])
+def test_a_damaged_file_is_named(folder_of, tmp_path, kind, file):
+    folder = shutil.copytree(folder_of(kind), tmp_path / "copy")
+    (folder / file).write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(ValueError, match=f"copy/{file}"):
+        physnb.load_backbone(folder)
