@@ -22,7 +22,10 @@ FORMAT = 1
 
 
 def _level(acts: xr.DataArray, t: float) -> xr.DataArray:
+    """An encoder sees only the clean clip, so its one level stands for any."""
     acts = with_all_axes(acts)
+    if acts["t"].values.tolist() == [1] and "steps" not in acts.attrs.get("settings", {}):
+        return acts.isel(t=0)
     if not (found := np.isclose(acts["t"].values, t)).any():
         raise ValueError(f"These activations have no level t = {t}; their levels are {acts['t'].values.tolist()}.")
     return acts.isel(t=int(found.argmax()))

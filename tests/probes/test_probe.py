@@ -39,3 +39,10 @@ def test_a_file_that_is_no_probe_is_named(tmp_path):
     (tmp_path / "notes").write_text("not a probe")
     with pytest.raises(ValueError, match="notes is not a physnb probe"):
         physnb.load_probe(tmp_path / "notes")
+
+
+def test_an_encoders_one_level_serves_for_the_default(acts):
+    clean = acts.isel(t=[0]).assign_coords(t=[1.0])
+    assert physnb.fit_probe(clean.assign_attrs(settings={})).t == 1
+    with pytest.raises(ValueError, match=r"no level t = 0\.5"):
+        physnb.fit_probe(clean)
