@@ -11,9 +11,11 @@ from .probes.grid import probe_grid as probe_grid
 from .probes.probe import Probe as Probe
 from .probes.probe import fit_probe as fit_probe
 from .probes.probe import load_probe as load_probe
+from .probes.ridge import ridge_grid as ridge_grid
 from .probes.statistics import compare as compare
 from .probes.statistics import summarize as summarize
 from .record import activations as activations
 from .store import open_activations as open_activations
 from .store import save_activations as save_activations
+from .sweep import resumable as resumable
 from .video import read_video as read_video

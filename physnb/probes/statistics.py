@@ -18,6 +18,13 @@ def _estimate(values: pd.Series, splits: pd.DataFrame) -> tuple[float, float, in
     return values.mean(), np.sqrt(values.var() * (1 / len(values) + overlap)), len(values) - 1
 
 
+def interval(splits: pd.DataFrame, value: str = "accuracy") -> pd.Series:
+    """The mean of `value` over a row for each split, with the `low` and `high` ends of its 95% interval."""
+    mean, error, freedom = _estimate(splits[value], splits)
+    reach = error * stats.t.isf(ALPHA / 2, freedom)
+    return pd.Series({value: mean, "low": mean - reach, "high": mean + reach})
+
+
 def check_scores(*tables: pd.DataFrame) -> None:
     if not all(isinstance(table, pd.DataFrame) and "inner_loss" in table and len(table) for table in tables):
         raise TypeError("Expected the scores that probe_grid returns, with at least one row.")
@@ -63,10 +70,8 @@ def summarize(scores: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (category, t), cell in scores.groupby(["category", "t"], sort=False):
         chosen = picked(cell)
-        mean, error, freedom = _estimate(chosen.accuracy, chosen)
-        low, high = np.clip(mean + np.array([-1, 1]) * error * stats.t.isf(ALPHA / 2, freedom), 0, 1)
         row: dict[str, Any] = {"category": category, "t": t, "sigma": cell.sigma.iloc[0]}
-        row |= {"accuracy": mean, "low": low, "high": high, "block": chosen.block.mode()[0]}
+        row |= interval(chosen).clip(0, 1).to_dict() | {"block": chosen.block.mode()[0]}
         row |= {name: chosen[name].mean() for name in ("pairwise", "auc", "majority")}
         row |= {"best_on_test": cell.groupby("seed").accuracy.max().mean(), "mean_over_blocks": cell.accuracy.mean()}
         rows.append(row)
@@ -90,19 +95,31 @@ def _reach(offset: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> np.nda
     return error * stats.t.isf(alpha / 2, freedom)
 
 
-def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5) -> pd.DataFrame:
-    """Does `scores` beat `control` at level `t`? A row for each category, from paired differences on the same splits.
+def judged(gain: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> dict[str, Any]:
+    """`gain`, `low`, `high` and `verdict` for a family of claims, from their standard errors and degrees of freedom.
 
-    Each end of the interval has Holm's correction across the categories, for the question that it answers: `low` for
+    Each end of an interval has Holm's correction across the family, for the question that it answers: `low` for
     whether the gain is above 0, and `high` for whether it is below the margin.
+    """
+    low, high = gain - _reach(gain, error, freedom), gain + _reach(gain - MARGIN, error, freedom)
+    return {"gain": gain, "low": low, "high": high, "verdict": list(map(verdict, low, high))}
+
+
+def in_words(claims: pd.DataFrame) -> pd.Series:
+    """Each row of a table of verdicts as one string."""
+    return claims.apply(lambda row: f"{row.gain:+.2f} ({row.low:+.2f} to {row.high:+.2f}) {row.verdict}", axis=1)
+
+
+def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5, value: str = "accuracy") -> pd.DataFrame:
+    """Does `scores` beat `control` in `value` at level `t`? A row for each category, from paired differences.
+
+    The two must have the same splits. The intervals have Holm's correction across the categories.
     """
     ours, theirs = (picked(at_level(table, t)) for table in (scores, control))
     paired = ours.merge(theirs, on=["category", "seed", "split"], suffixes=("", "_control"))
     if not len(paired) == len(ours) == len(theirs):
         raise ValueError("These scores cannot be paired: they differ in their categories, scenes or number of seeds.")
     groups = paired.groupby("category", sort=False)
-    table = groups[["accuracy", "accuracy_control"]].mean().rename(columns={"accuracy_control": "control"})
-    gain, error, freedom = np.array([_estimate(g.accuracy - g.accuracy_control, g) for _, g in groups]).T
-    low, high = gain - _reach(gain, error, freedom), gain + _reach(gain - MARGIN, error, freedom)
-    table = table.assign(gain=gain, low=low, high=high)
-    return table.assign(verdict=list(map(verdict, table.low, table.high))).reset_index()
+    table = groups[[value, f"{value}_control"]].mean().rename(columns={f"{value}_control": "control"})
+    estimates = [_estimate(rows[value] - rows[f"{value}_control"], rows) for _, rows in groups]
+    return table.assign(**judged(*np.array(estimates).T)).reset_index()
