@@ -14,7 +14,7 @@ figures: $(READY)  ## every figure and table
 	$(RUN) dvc repro
 
 everything: $(READY)  ## the same, after the frozen stages: training the mini models, and V-JEPA 2
-	for name in mini-wan mini-ltx mini-videomae; do $(RUN) python -m physnb.project train $$name || exit 1; done
+	for name in mini-wan mini-cogvideox mini-ltx mini-videomae; do $(RUN) python -m physnb.project train $$name || exit 1; done
 	$(RUN) python -m physnb.project vjepa2
 	$(RUN) dvc commit --force train vjepa2
 	$(RUN) dvc repro

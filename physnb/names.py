@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _SHIPPED = Path(__file__).parent / "weights"
 BACKBONES = {
-    **{name: str(_SHIPPED / name) for name in ("mini-wan", "mini-ltx", "mini-videomae")},
+    **{name: str(_SHIPPED / name) for name in ("mini-wan", "mini-cogvideox", "mini-ltx", "mini-videomae")},
     "wan-1.3b": "Wan-AI/Wan2.1-T2V-1.3B-Diffusers",
     "cogvideox-2b": "zai-org/CogVideoX-2b",
     "ltx-2b": "Lightricks/LTX-Video",

@@ -4,12 +4,9 @@ from helpers import calls, hooks_left, stock_latents
 
 import physnb
 from physnb.mini.train import GENERATORS
-from physnb.names import BACKBONES
-
-SHIPPED = [name for name in GENERATORS if name in BACKBONES]
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", GENERATORS)
 def test_a_shipped_model_generates_as_its_stock_pipeline_does(name):
     model, prompts = physnb.load_backbone(name, device="cpu"), ["A rubber ball is thrown to the left."] * 16
     noise = torch.randn(16, model.channels, *model.extents())
@@ -17,7 +14,7 @@ def test_a_shipped_model_generates_as_its_stock_pipeline_does(name):
     torch.testing.assert_close(physnb.generate(model, noise, 4, prompt=prompts[0]), stock, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", GENERATORS)
 def test_a_round_trip_reconstructs_and_improves_with_steps_and_with_heun(name):
     model = physnb.load_backbone(name, device="cpu")
     latents = model.encode(physnb.load_clips("parabolas", scenes=2).read())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +33,13 @@ GENERATORS: dict[str, type[Denoising]] = {
     "mini-ltx": LTXDenoising,
 }
 ENCODER = "mini-videomae"
+# The same arithmetic for all: CogVideoX runs its text through every block, so each of its steps is 1.76 of Wan's.
+BUDGETS = dict.fromkeys([*GENERATORS, ENCODER], TRANSFORMER) | {"mini-cogvideox": replace(TRANSFORMER, steps=5100)}
 
 
-def recipe(name: str, vae: Budget = VAE, transformer: Budget = TRANSFORMER) -> dict[str, Any]:
+def recipe(name: str, vae: Budget = VAE, transformer: Budget | None = None) -> dict[str, Any]:
     """The settings that decide the weights. Some scenes' captions and colours stand for the whole world."""
-    videos, captions = examples("train", range(32))
+    transformer, (videos, captions) = transformer or BUDGETS[name], examples("train", range(32))
     colour = videos.numpy().mean((0, 1, 2, 3)).round(1).tolist()
     world = {"rare_share": RARE_SHARE, "captions": digest(captions), "mean_colour": colour}
     if name == ENCODER:
@@ -131,9 +133,10 @@ def _train_encoder(budget: Budget, work: Path) -> tuple[list[Any], dict[str, Any
 
 
 def train_mini(
-    name: str, folder: Path, table: Path, checkpoints: Path, vae: Budget = VAE, transformer: Budget = TRANSFORMER
+    name: str, folder: Path, table: Path, checkpoints: Path, vae: Budget = VAE, transformer: Budget | None = None
 ) -> None:
     """Write a stock folder, in half precision, and the loss curves. Only the same run resumes."""
+    transformer = transformer or BUDGETS[name]
     settings = recipe(name, vae, transformer)
     work = checkpoints / run_name(name, settings)
     if name == ENCODER:

@@ -20,7 +20,7 @@ from physnb.mini.train import ENCODER, GENERATORS, recipe, train_mini
 from physnb.names import BACKBONES
 
 RECIPES = [*GENERATORS, ENCODER]
-SHIPPED = {name: Path(BACKBONES[name]) for name in RECIPES if name in BACKBONES}
+SHIPPED = {name: Path(BACKBONES[name]) for name in RECIPES}
 
 
 class Line(torch.nn.Module):
@@ -113,9 +113,10 @@ def test_the_shipped_weights_are_small_and_of_the_current_recipe():
         assert json.loads((folder / "physnb.json").read_text())["recipe"] == recipe(name)
 
 
-@pytest.mark.parametrize("name", [name for name in GENERATORS if name in SHIPPED])
+@pytest.mark.parametrize("name", GENERATORS)
 def test_the_stock_pipeline_samples_what_it_is_asked_for(name):
     pipeline, how = DiffusionPipeline.from_pretrained(SHIPPED[name]), {"height": 32, "width": 32, "num_frames": 17}
+    how |= {"max_sequence_length": 64} if name == "mini-cogvideox" else {}
     text = "Ünïcödé 球 🎈"
     assert pipeline.tokenizer.decode(pipeline.tokenizer(text).input_ids[:-1]).strip() == text.lower()
     prompts, generator = ["A helium ball is thrown to the left."] * 6, torch.Generator().manual_seed(0)
