@@ -3,7 +3,7 @@
 # A notebook's .json output lists the parameters that it ran with. A new clone lacks it, so draws its own figures.
 stages:
   train: # frozen: the weights ship in the package. `make everything` runs it, and it resumes if stopped.
-    foreach: [mini-wan, mini-ltx, mini-videomae]
+    foreach: [mini-wan, mini-cogvideox, mini-ltx, mini-videomae]
     do:
       frozen: true
       cmd: python -m physnb.project train ${item}
@@ -52,7 +52,7 @@ stages:
         - data/datasets/${item}: *in_git
 
   code:
-    foreach: [00_tasks, 01_inversion_fidelity, 02_probe_heatmaps, 13_summary]
+    foreach: [00_tasks, 01_inversion_fidelity, 02_probe_heatmaps, 03_interventions, 08_physical_parameters, 13_summary]
     do:
       cmd: python -m physnb.project write_code ${item}
       deps:
@@ -74,6 +74,7 @@ stages:
       - physnb/mini/draw.py
       - physnb/mini/world.py
       - physnb/clips.py
+      - physnb/frames.py
       - physnb/video.py
       - physnb/mini/tracking.py
       - physnb/plot
@@ -100,6 +101,7 @@ stages:
       - physnb/mini/draw.py
       - physnb/mini/world.py
       - physnb/clips.py
+      - physnb/frames.py
       - physnb/video.py
       - physnb/plot
     outs:
@@ -135,6 +137,7 @@ stages:
       - physnb/mini/world.py
       - physnb/clips.py
       - physnb/protocols.py
+      - physnb/frames.py
       - physnb/video.py
       - physnb/record.py
       - physnb/store.py
@@ -154,6 +157,68 @@ stages:
       - physnb/protocols.py
     outs:
       - build/notebooks/${item.profile}/${item.backbone}/${item.dataset}/02_probe_heatmaps.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/${item.dataset}: *in_git
+      - data/results/${item.profile}/${item.backbone}/${item.dataset}: *in_git
+
+  interventions:
+    matrix:
+      profile: ["${profile.name}"]
+      backbone: ${profile.intervened}
+    cmd: python -m physnb.project run 03_interventions ${item.backbone}
+    params: [profile.03_interventions]
+    deps:
+      - build/code/03_interventions/all.txt
+      - data/datasets/${profile.03_interventions.dataset}
+      - data/models/${item.backbone}.json
+      - physnb/backbones
+      - physnb/cache.py
+      - physnb/clips.py
+      - physnb/flow.py
+      - physnb/frames.py
+      - physnb/hooks.py
+      - physnb/integrators.py
+      - physnb/mini/draw.py
+      - physnb/mini/world.py
+      - physnb/plot
+      - physnb/probes
+      - physnb/record.py
+      - physnb/sweep.py
+      - physnb/video.py
+    outs:
+      - build/notebooks/${item.profile}/${item.backbone}/03_interventions.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/interventions.png: *in_git
+      - figures/${item.profile}/${item.backbone}/intervention_controls.png: *in_git
+      - figures/${item.profile}/${item.backbone}/intervention_examples.png: *in_git
+      - data/results/${item.profile}/${item.backbone}/interventions.csv: *in_git
+      - data/results/${item.profile}/${item.backbone}/intervention_contrasts.csv: *in_git
+
+  parameters:
+    matrix:
+      profile: ["${profile.name}"]
+      backbone: ${profile.regressed}
+      dataset: ["${profile.08_physical_parameters.dataset}"]
+    cmd: python -m physnb.project run 08_physical_parameters ${item.backbone} ${item.dataset}
+    params: [profile.08_physical_parameters]
+    deps:
+      - build/code/08_physical_parameters/all.txt
+      - data/datasets/${item.dataset}
+      - data/models/${item.backbone}.json
+      - physnb/backbones
+      - physnb/cache.py
+      - physnb/clips.py
+      - physnb/flow.py
+      - physnb/frames.py
+      - physnb/hooks.py
+      - physnb/integrators.py
+      - physnb/mini/draw.py
+      - physnb/mini/world.py
+      - physnb/plot
+      - physnb/probes
+      - physnb/record.py
+      - physnb/sweep.py
+      - physnb/video.py
+    outs:
+      - build/notebooks/${item.profile}/${item.backbone}/${item.dataset}/08_physical_parameters.json: {cache: false}
       - figures/${item.profile}/${item.backbone}/${item.dataset}: *in_git
       - data/results/${item.profile}/${item.backbone}/${item.dataset}: *in_git
 

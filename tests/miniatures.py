@@ -67,7 +67,9 @@ def phyworld(root, starts=((0.7, 2.8), (0.51, 0.59), (1.4, 4.0)), merged=True):
     root.mkdir(parents=True, exist_ok=True)
     videos = []
     for index in range(len(starts)):
-        videos.append(write_video(root / "a.mp4", np.full((32, 16, 16, 3), 40 * index, np.uint8), **MP4).read_bytes())
+        videos.append(
+            write_video(root / "a.mp4", np.full((32, 16, 16, 3), 40 * index % 256, np.uint8), **MP4).read_bytes()
+        )
     (root / "a.mp4").unlink()
     positions = np.array([[(index + 1 + 0.1 * k * v, 8) for k in range(32)] for index, (_, v) in enumerate(starts)])
     with h5py.File(root / "parabola_eval.hdf5", "w") as file:

@@ -54,13 +54,13 @@ def depth_by_model(table: pd.DataFrame, title: str = "") -> Figure:
                     ax.set_axis_off()
                     continue
                 mesh = cells(ax, grid)
-                ax.set_title(f"{name} on {dataset}")
+                ax.set_title(f"{name}\n{dataset}")
             for index, name in enumerate(encoders):
                 if len(curve := rows[rows.model == name].groupby("block").accuracy.mean()):
                     depth, label = (curve.index + 1) / len(curve), f"{name}, {len(curve)} blocks"
                     curves.plot(depth, curve, ".-", color=colour(len(generators) + index), label=label)
             curves.axhline(0.5, color="0.2", linewidth=0.8, linestyle="--")
-            curves.set(title=f"encoders on {dataset}", xlabel="share of depth", ylabel="held-out accuracy")
+            curves.set(title=f"encoders\n{dataset}", xlabel="share of depth", ylabel="held-out accuracy")
             curves.set(xlim=(0, 1.03), ylim=(min(0.45, curves.get_ylim()[0]), 1))
             if curves.get_legend_handles_labels()[0]:
                 curves.legend(fontsize=7, loc="upper left", borderaxespad=0)

@@ -64,15 +64,19 @@ def vjepa2() -> None:
 
 
 def batch(backbone: str, dataset: str) -> None:
-    """Notebook 01 for a generator, and 02 for any backbone. By default the profile's first, on all its datasets."""
+    """Every notebook that a backbone can run, by default the profile's first. Given a dataset, notebook 02 alone."""
     from physnb.names import is_generator
 
     profile = sources.params()["profile"]
     backbone = backbone or profile["backbones"][0]
-    if is_generator(backbone, sources.revision(backbone)) and not dataset:
-        run("01_inversion_fidelity", backbone)
     for name in [dataset] if dataset else profile["datasets"]:
         run("02_probe_heatmaps", backbone, name)
+    if dataset:
+        return
+    if is_generator(backbone, sources.revision(backbone)):
+        run("01_inversion_fidelity", backbone)
+        run("03_interventions", backbone)
+    run("08_physical_parameters", backbone, profile["08_physical_parameters"]["dataset"])
 
 
 def _repro(*arguments: str) -> None:

@@ -11,6 +11,7 @@ from physnb.project import sources
 from physnb.published import PUBLISHED
 
 _COPIES = 3  # of the activations: the cache of features, the checkout, and DVC's cache
+_TEXT_ROW = 4096 * 4  # bytes of one token of an embedded prompt
 
 
 def heatmap_passes(steps: int, integrator: str, **_: Any) -> int:
@@ -25,18 +26,35 @@ def fidelity_passes(steps: int, published_steps: int, step_counts: list[int], **
     return shown + sum(37 * count + 31 * round(0.8 * count) for count in step_counts)
 
 
+def intervention_passes(blocks: int, steps: int, integrator: str, alphas: list[float], **_: Any) -> int:
+    """For one clip in notebook 03, whose judge is fitted on what notebook 02 left in the cache."""
+    path, score = {"euler": 1, "heun": 2}[integrator] * steps, steps // 2 + 1
+    return 2 * path + (2 + blocks * len(alphas)) * (path + score) + blocks * score
+
+
 def stages(profile: dict[str, Any]) -> pd.DataFrame:
     rows, fidelity = [], profile["01_inversion_fidelity"]
+    corrupted, regressed = profile["03_interventions"], profile["08_physical_parameters"]
     for name in profile["backbones"]:
         model, generator = PUBLISHED[name], name in profile["generators"]
         passes, levels = (heatmap_passes(**profile["02_probe_heatmaps"]), 12) if generator else (2, 2)
+        cell = model.blocks * model.width * 4  # bytes of one clip at one level
         for dataset in profile["datasets"]:
             clips = DOWNLOADS[dataset].clips
-            stored = _COPIES * clips * levels * model.blocks * model.width * 4 / 1e9
+            stored = _COPIES * clips * levels * cell / 1e9
             rows.append([f"activations@{profile['name']}-{name}-{dataset}", clips, clips * passes, stored])
         if generator:
             count = fidelity["count"]
             rows.append([f"fidelity@{profile['name']}-{name}", count, count * fidelity_passes(**fidelity), 0])
+        if name in profile["intervened"]:
+            count, passes = 2 * corrupted["count"], intervention_passes(model.blocks, **corrupted)
+            stored = count * (3 * model.frames * 256**2 + (len(corrupted["alphas"]) + 1) * model.blocks * cell) / 1e9
+            rows.append([f"interventions@{profile['name']}-{name}", count, count * passes, stored])
+        if name in profile["regressed"]:
+            clips, arms = DOWNLOADS[regressed["dataset"]].clips, 4 if generator else 2
+            passes = arms * (regressed["steps"] // 2 + 1 if generator else 1)
+            stored = clips * (arms * cell + 2 * model.text_tokens * _TEXT_ROW) / 1e9
+            rows.append([f"parameters@{profile['name']}-{name}-{regressed['dataset']}", clips, clips * passes, stored])
     return pd.DataFrame(rows, columns=["stage", "clips", "transformer passes", "disk GB"]).set_index("stage")
 
 
@@ -52,5 +70,5 @@ def cost() -> None:
     unknown = "".join(f", plus {name}" for name in fetched.index[fetched.GB.isna()])
     print(fetched.to_string(na_rep="not known"), work.round(1).to_string(), sep="\n\n", end="\n\n")
     print(f"The paper profile from nothing, estimated: {work['transformer passes'].sum():,} transformer passes,")
-    print(f"{fetched.GB.sum():.0f} GB of downloads{unknown}, and {work['disk GB'].sum():.0f} GB of activations.")
+    print(f"{fetched.GB.sum():.0f} GB of downloads{unknown}, and {work['disk GB'].sum():.0f} GB of stored results.")
     print("An archive takes twice its size while it is unpacked.")

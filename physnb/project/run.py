@@ -31,6 +31,11 @@ def _folder_name(given: str, names: Any) -> str:
     return f"{source.name}-{digest(str(source.resolve()) if source.exists() else given)[:6]}"
 
 
+def shown_name(dataset: str) -> str:
+    """InfLevel's authors rule out probes trained on it, and a figure travels without the docs that say so."""
+    return "inflevel (probes, not InfLevel scores)" if dataset == "inflevel" else dataset
+
+
 @dataclass(frozen=True)
 class Run:
     """One notebook's results, for a profile and perhaps a backbone and a dataset. Only with `save` is anything kept."""
@@ -47,7 +52,8 @@ class Run:
     @property
     def label(self) -> str:
         """For a figure's title."""
-        return ", ".join(filter(None, (Path(self.backbone).name, Path(self.dataset).name, f"{self.profile} profile")))
+        dataset = shown_name(Path(self.dataset).name)
+        return ", ".join(filter(None, (Path(self.backbone).name, dataset, f"{self.profile} profile")))
 
     def path(self, folder: str, name: str) -> Path:
         within = _folder_name(self.backbone, BACKBONES), _folder_name(self.dataset, [*SIMULATED, *DOWNLOADS])
@@ -124,7 +130,7 @@ class Run:
                     print(note, file=sys.stderr)
                     continue
                 table = pd.read_csv(found[backbone], dtype={"split": str, "category": str})
-                tables.append(table.assign(dataset=dataset, backbone=backbone, protocol=made["protocol"]))
+                tables.append(table.assign(dataset=shown_name(dataset), backbone=backbone, protocol=made["protocol"]))
         if not tables:
             raise FileNotFoundError(f"The {self.profile} profile has no results yet. `make heatmap` makes the first.")
         return pd.concat(tables, ignore_index=True)

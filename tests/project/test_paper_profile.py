@@ -36,9 +36,15 @@ def test_one_line_switches_to_the_paper_and_its_stages_reach_their_figures(tmp_p
     profile = params["profile"]
     assert profile["name"] == "paper"
     profile.update(backbones=BACKBONES, generators=[name for name in profile["generators"] if name in BACKBONES])
+    profile.update(intervened=list(profile["generators"]), regressed=list(BACKBONES))
     profile["01_inversion_fidelity"].update(steps=2, published_steps=3, count=2, step_counts=[5, 10])
     profile["02_probe_heatmaps"].update(steps=2, seeds=2)
-    params["copies"] = {name: str(getattr(miniatures, name)(tmp_path / f"my {name}")) for name in params["copies"]}
+    profile["03_interventions"].update(steps=2, count=2, alphas=[0.5])
+    profile["08_physical_parameters"].update(steps=2, seeds=2, targets=["x0", "vx0"])
+    params["copies"] = {
+        name: str(getattr(miniatures, name)(tmp_path / f"my {name}")) for name in ("intphys", "inflevel")
+    }
+    params["copies"]["phyworld"] = str(miniatures.phyworld(tmp_path / "my phyworld", [(1, v) for v in range(10)]))
     (folder / "params.yaml").write_text(yaml.safe_dump(params))
     hub = {"HF_HUB_CACHE": str(miniatures.hub(tmp_path / "hub", BACKBONES)), "HF_HUB_OFFLINE": "1"}
     path = {"PYTHONPATH": str(folder), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -63,17 +69,22 @@ def test_one_line_switches_to_the_paper_and_its_stages_reach_their_figures(tmp_p
     before = of_mini()
     run("physnb.project", "fetch")
     assert json.loads((folder / "data/models/wan-1.3b.json").read_text())["revision"] == miniatures.COMMIT
-    assert json.loads((folder / "data/datasets/phyworld/source.json").read_text())["clips"] == 3
-    for unneeded in [*(tmp_path / "hub").glob("*/refs"), *(tmp_path / "hub").glob("*/snapshots/*/text_encoder")]:
+    assert json.loads((folder / "data/datasets/phyworld/source.json").read_text())["clips"] == 10
+    for unneeded in (tmp_path / "hub").glob("*/refs"):
         shutil.rmtree(unneeded)
+    encoders = [one.rename(one.with_name("aside")) for one in (tmp_path / "hub").glob("*/snapshots/*/text_encoder")]
 
     run("physnb.project", "main_job")
     assert [file.parent.name for file in (folder / "figures/paper").rglob("heatmap.png")] == ["intphys"]
+    run("dvc", "repro", "fidelity", "heatmap", "interventions")
+    for one in encoders:  # only notebook 08 has prompts that were not fetched
+        one.rename(one.with_name("text_encoder"))
     run("dvc", "repro")
     run("dvc", "checkout", "dvc.yaml")
     assert len(list((folder / "figures/paper").rglob("heatmap.png"))) == 2 * len(BACKBONES)
-    for figure in ("summary_accuracy.png", "summary_heatmaps.png", "wan-1.3b/reconstruction.png"):
-        assert (folder / "figures/paper" / figure).stat().st_size > 10_000
+    of_wan = (f"wan-1.3b/{name}" for name in ("reconstruction", "interventions", "phyworld/predictions"))
+    for figure in ("summary_accuracy", "summary_heatmaps", *of_wan):
+        assert (folder / "figures/paper" / f"{figure}.png").stat().st_size > 10_000
     headline = pd.read_csv(folder / "data/results/paper/wan-1.3b/inflevel/headline.csv")
     assert set(headline.category) == {"gravity", "solidity", "continuity"} and headline.arm.nunique() == 6
     assert of_mini() == before

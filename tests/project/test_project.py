@@ -58,6 +58,8 @@ def test_only_code_reaches_the_costly_stages():
         ),
         ("02_probe_heatmaps", {"scenes": 5, "steps": 2, "seeds": 2}),
         ("02_probe_heatmaps", {"dataset": "voe-360", "scenes": 5, "steps": 2, "protocol": "released"}),
+        ("03_interventions", {"dataset": "voe-360", "scenes": 5, "count": 2, "steps": 2, "alphas": [0.5]}),
+        ("08_physical_parameters", {"scenes": 10, "steps": 2, "seeds": 2, "targets": ["x0"]}),
     ],
 )
 def test_a_notebook_runs_for_another_backbone(name, values, tiny_folder, tmp_path):
