@@ -8,24 +8,12 @@ from itertools import pairwise
 from torch import Tensor
 
 Field = Callable[[Tensor, float], Tensor]
-
-
-def euler(field: Field, x: Tensor, u: Tensor, sigma: float, target: float) -> Tensor:
-    """First order. `u` is the velocity where the step starts, so inversion needs no implicit solve."""
-    return x + (target - sigma) * u
-
-
-def heun(field: Field, x: Tensor, u: Tensor, sigma: float, target: float) -> Tensor:
-    """Second order: the mean of the velocities at both ends of an Euler step, for a second call."""
-    return x + (target - sigma) * (u + field(euler(field, x, u, sigma, target), target)) / 2
-
-
-INTEGRATORS = {"euler": euler, "heun": heun}
+CALLS = {"euler": 1, "heun": 2, "multistep": 1}  # of the network, in one step
 
 
 def check_integrator(name: str) -> None:
-    if name not in INTEGRATORS:
-        raise ValueError(f"integrator must be one of {', '.join(INTEGRATORS)}, not {name!r}.")
+    if name not in CALLS:
+        raise ValueError(f"integrator must be one of {', '.join(CALLS)}, not {name!r}.")
 
 
 def integrate(
@@ -33,9 +21,20 @@ def integrate(
 ) -> Iterator[Tensor]:
     """Yield the state at each of sigmas[1:].
 
+    Euler's method is first order. It takes the velocity where a step starts, so inversion needs no implicit solve.
+    The other two are second order. Heun's averages that velocity with the one where an Euler step would end. The
+    multistep method (Adams-Bashforth) extrapolates it to the middle of the step from the step before, for no call.
+
     `on_path` stands in for `field` at the states on the path, as against the trial states in between.
     """
     check_integrator(integrator)
+    before = None
     for sigma, target in pairwise(sigmas):
-        x = INTEGRATORS[integrator](field, x, (on_path or field)(x, sigma), sigma, target)
+        step = target - sigma
+        slope = u = (on_path or field)(x, sigma)
+        if integrator == "heun":
+            slope = (u + field(x + step * u, target)) / 2
+        elif integrator == "multistep" and before is not None:
+            slope = u + (u - before[0]) * (step / 2 / before[1])
+        x, before = x + step * slope, (u, step) if step else before
         yield x

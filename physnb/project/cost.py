@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from physnb.datasets.download import DOWNLOADS
+from physnb.integrators import CALLS
 from physnb.project import sources
 from physnb.published import PUBLISHED
 
@@ -16,7 +17,7 @@ _TEXT_ROW = 4096 * 4  # bytes of one token of an embedded prompt
 
 def heatmap_passes(steps: int, integrator: str, **_: Any) -> int:
     """For one clip in notebook 02: the whole path, and half of it with random weights."""
-    calls = {"euler": 1, "heun": 2}[integrator]
+    calls = CALLS[integrator]
     return (calls * steps + 1) + (calls * steps // 2 + 1)
 
 
@@ -28,7 +29,7 @@ def fidelity_passes(steps: int, published_steps: int, step_counts: list[int], **
 
 def intervention_passes(blocks: int, steps: int, integrator: str, alphas: list[float], **_: Any) -> int:
     """For one clip in notebook 03, whose judge is fitted on what notebook 02 left in the cache."""
-    path, score = {"euler": 1, "heun": 2}[integrator] * steps, steps // 2 + 1
+    path, score = CALLS[integrator] * steps, steps // 2 + 1
     return 2 * path + (2 + blocks * len(alphas)) * (path + score) + blocks * score
 
 
