@@ -78,7 +78,12 @@ def _restore(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Opti
 
 
 def train(
-    objective: nn.Module, data: Sequence[Tensor], budget: Budget, checkpoint: Path, validate: Callable[[], float]
+    objective: nn.Module,
+    data: Sequence[Tensor],
+    budget: Budget,
+    checkpoint: Path,
+    validate: Callable[[], float],
+    seed: int = 0,
 ) -> Log:
     """Minimise `objective(*rows of data)`, carrying on from `checkpoint` if it exists.
 
@@ -95,7 +100,7 @@ def train(
     parallel = accelerator.prepare(objective)
     started, losses = time.monotonic() - seconds, []
     for step in range(int(done), budget.steps):
-        torch.manual_seed(step * accelerator.num_processes + accelerator.process_index)
+        torch.manual_seed((seed * budget.steps + step) * accelerator.num_processes + accelerator.process_index)
         rows = torch.randint(len(data[0]), (budget.batch // accelerator.num_processes,), device=data[0].device)
         loss = parallel(*(column[rows] for column in data))
         accelerator.backward(loss)

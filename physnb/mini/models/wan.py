@@ -15,7 +15,7 @@ from physnb.backbones.wan import padding_bias, padding_counted
 from physnb.mini.models.base import Autoencoding, Denoising, channel_statistics, shifted
 from physnb.mini.models.text import TEXT_LENGTH, TEXT_WIDTH, build_text_encoder
 
-CHANNELS = 16
+CHANNELS, HEAD = 16, 32
 SHIFT = 3.0
 SCHEDULE = {"prediction_type": "flow_prediction", "use_flow_sigmas": True, "flow_shift": SHIFT}  # Wan 2.1's
 STOCK_LENGTH, STOCK_SHARE = 512, 0.2
@@ -59,6 +59,31 @@ class WanAutoencoding(Autoencoding):
         return unpatchify(torch.cat(parts, dim=2), 2)
 
 
+def build_transformer(width: int = 128, blocks: int = 8) -> Any:
+    transformer: Any = WanTransformer3DModel(
+        patch_size=(1, 1, 1),
+        num_layers=blocks,
+        num_attention_heads=width // HEAD,
+        attention_head_dim=HEAD,
+        ffn_dim=width * 5 // 2,
+        freq_dim=64,
+        text_dim=TEXT_WIDTH,
+        in_channels=CHANNELS,
+        out_channels=CHANNELS,
+        rope_max_seq_len=128,
+    )
+    nn.init.zeros_(transformer.proj_out.weight)
+    return transformer
+
+
+def flow_loss(transformer: Any, latents: Tensor, text: Tensor, lengths: Tensor) -> Tensor:
+    """`text` ends in a row of padding, which stands for as many as bring each clip's text to `lengths`."""
+    sigma, noise = shifted(Denoising.levels(latents), SHIFT), torch.randn_like(latents)
+    mixture = torch.lerp(latents, noise, sigma.view(-1, 1, 1, 1, 1))
+    with padding_counted(transformer, padding_bias(text.shape[1], lengths)):
+        return nn.functional.mse_loss(transformer(mixture, 1000 * sigma, text).sample, noise - latents)
+
+
 class WanDenoising(Denoising):
     """Eight blocks of width 128, which predict noise - latents from their mixture."""
 
@@ -67,19 +92,7 @@ class WanDenoising(Denoising):
 
     def __init__(self, vocabulary: int) -> None:
         super().__init__(vocabulary)
-        self.transformer = WanTransformer3DModel(
-            patch_size=(1, 1, 1),
-            num_layers=8,
-            num_attention_heads=4,
-            attention_head_dim=32,
-            ffn_dim=320,
-            freq_dim=64,
-            text_dim=TEXT_WIDTH,
-            in_channels=CHANNELS,
-            out_channels=CHANNELS,
-            rope_max_seq_len=128,
-        )
-        nn.init.zeros_(self.transformer.proj_out.weight)
+        self.transformer = build_transformer()
         self.text_encoder = build_text_encoder(UMT5EncoderModel, vocabulary)
         self.scheduler = UniPCMultistepScheduler(**SCHEDULE)
 
@@ -88,7 +101,4 @@ class WanDenoising(Denoising):
         text = self.text_encoder(ids, ids > 0).last_hidden_state * (ids > 0)[..., None]
         # Wan attends to its padding. Some clips get the stock pipeline's length, so that its defaults work too.
         lengths = torch.where(torch.rand(len(ids), device=ids.device) < STOCK_SHARE, STOCK_LENGTH, TEXT_LENGTH)
-        sigma, noise = shifted(self.levels(latents), SHIFT), torch.randn_like(latents)
-        mixture = torch.lerp(latents, noise, sigma.view(-1, 1, 1, 1, 1))
-        with padding_counted(self.transformer, padding_bias(ids.shape[1], lengths)):
-            return nn.functional.mse_loss(self.transformer(mixture, 1000 * sigma, text).sample, noise - latents)
+        return flow_loss(self.transformer, latents, text, lengths)
