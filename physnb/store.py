@@ -33,18 +33,16 @@ def _coordinate(name: str, column: pd.Series) -> np.ndarray:
     return np.array(["" if pd.isna(value) else str(value) for value in column], object)
 
 
+def clip_coordinates(clips: Clips) -> dict[str, Any]:
+    columns = [name for name in clips.table if name not in (*DIMS, "sigma", "activations")]
+    return {name: ("clip", _coordinate(name, clips.table[name])) for name in columns} | {"clip": np.arange(len(clips))}
+
+
 def labelled(
     values: np.ndarray, clips: Clips, t: Sequence[float], sigma: Sequence[float], settings: dict[str, Any]
 ) -> xr.DataArray:
     """[clip, t, block, channel], with the columns of the clips' table as coordinates on `clip`."""
-    columns = [name for name in clips.table if name not in (*DIMS, "sigma", "activations")]
-    coords: dict[str, Any] = {name: ("clip", _coordinate(name, clips.table[name])) for name in columns}
-    coords |= {
-        "clip": np.arange(len(clips)),
-        "t": list(t),
-        "sigma": ("t", list(sigma)),
-        "block": range(values.shape[2]),
-    }
+    coords = clip_coordinates(clips) | {"t": list(t), "sigma": ("t", list(sigma)), "block": range(values.shape[2])}
     return xr.DataArray(values, coords, DIMS, "activations", {"settings": json.loads(json.dumps(settings))})
 
 
@@ -56,6 +54,11 @@ def with_all_axes(acts: xr.DataArray) -> xr.DataArray:
         if axis not in acts.dims:
             acts = acts.expand_dims(axis)
     return acts.assign_coords(sigma=("t", np.ravel(acts["sigma"]))).transpose(*DIMS)
+
+
+def of_encoder(acts: xr.DataArray) -> bool:
+    """Whether these come from one look at the clean clip, and not from a path of several levels."""
+    return "steps" not in acts.attrs.get("settings", {})
 
 
 def _open(path: Path) -> xr.Dataset | None:

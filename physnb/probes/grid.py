@@ -12,15 +12,14 @@ from scipy.stats import rankdata
 from tqdm import tqdm
 
 from physnb.clips import Clips, raise_all
-from physnb.files import digest
 from physnb.probes.adam import adam_logits
 from physnb.probes.logistic import CS, Regressions
-from physnb.probes.splits import FOLDS, deal, labels, missing
+from physnb.probes.splits import FOLDS, deal, labels, missing, split_columns
 from physnb.protocols import Protocol, named
-from physnb.store import labelled, with_all_axes
+from physnb.store import labelled, of_encoder, with_all_axes
 
 
-def _pairs(implausible: np.ndarray, scenes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def scene_pairs(implausible: np.ndarray, scenes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows of every implausible and plausible clip that share a scene."""
     table = pd.DataFrame({"scene": scenes, "row": np.arange(len(scenes))})
     pairs = table[implausible].merge(table[~implausible], on="scene")
@@ -72,24 +71,23 @@ def _cells(
 ) -> Iterator[pd.DataFrame]:
     """The scores of one category, a level and block at a time."""
     test = np.isin(folds, protocol.test_folds)
-    tested = [np.unique(scenes[rows]).tolist() for rows in test]
     shares = (test & implausible).sum(1) / test.sum(1)
     splits: dict[str, Any] = {
-        "encoder": "steps" not in acts.attrs.get("settings", {}),
+        "encoder": of_encoder(acts),
         "majority": np.maximum(shares, 1 - shares),
-        "train_scenes": [len(set(scenes)) - len(names) for names in tested],
-        "test_scenes": [len(names) for names in tested],
-        "split": [digest(names)[:8] for names in tested],
+        **pd.DataFrame([split_columns(scenes, rows) for rows in test]).to_dict("list"),
         "selection": protocol.selection,
     }
-    pairs, fits = _pairs(implausible, scenes), _logistic if protocol.adam_batch is None else _adam
+    pairs, fits = scene_pairs(implausible, scenes), _logistic if protocol.adam_batch is None else _adam
     for (level, block), logits, about in fits(acts, implausible, folds, protocol):
         cell = {name: acts[name].values[i] for name, i in (("t", level), ("sigma", level), ("block", block))}
         scores = metrics(logits, implausible, test, pairs)
         yield pd.DataFrame(cell | {"seed": range(len(folds))} | scores | about | splits)
 
 
-def _categories(acts: xr.DataArray, seeds: int, independent: bool, split_by: str) -> dict[str, tuple[np.ndarray, ...]]:
+def by_category(
+    acts: xr.DataArray, seeds: int, independent: bool = False, split_by: str = "scene"
+) -> dict[str, tuple[np.ndarray, ...]]:
     """For each category: its rows, which are implausible, their scenes, and their folds [split, clip]."""
     if split_by in acts.coords:
         acts = acts.assign_coords(scene=acts[split_by])
@@ -106,7 +104,7 @@ def _categories(acts: xr.DataArray, seeds: int, independent: bool, split_by: str
 
 def check_labels(clips: Clips, protocol: str = "ours") -> None:
     """Raise now what `probe_grid` would raise of these clips' labels, after their activations had been paid for."""
-    _categories(labelled(np.zeros((len(clips), 1, 1, 1)), clips, [1], [0], {}), 1, False, named(protocol).split_by)
+    by_category(labelled(np.zeros((len(clips), 1, 1, 1)), clips, [1], [0], {}), 1, False, named(protocol).split_by)
 
 
 def probe_grid(
@@ -127,7 +125,7 @@ def probe_grid(
     if (seeds := how.seeds if seeds is None else seeds) < 1:
         raise ValueError(f"seeds must be at least 1, not {seeds}.")
     acts = with_all_axes(acts)
-    categories, tables = _categories(acts, seeds, independent, how.split_by), []
+    categories, tables = by_category(acts, seeds, independent, how.split_by), []
     with tqdm(total=len(categories) * acts.sizes["t"] * acts.sizes["block"], unit="probe", delay=2) as bar:
         for name, (rows, implausible, scenes, folds) in categories.items():
             for table in _cells(acts.isel(clip=rows), implausible, scenes, folds, how):

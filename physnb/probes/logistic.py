@@ -43,12 +43,19 @@ class Regressions:
         return raw.numpy(), (bias[:, 0] - raw @ self.mean).numpy()
 
     def fit(
-        self, rows: np.ndarray, C: np.ndarray, start: tuple[Tensor, Tensor] | None = None, tolerance: float = 1e-6
+        self,
+        rows: np.ndarray,
+        C: np.ndarray,
+        start: tuple[Tensor, Tensor] | None = None,
+        tolerance: float = 1e-6,
+        labels: np.ndarray | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Weights [fit, channel] and biases [fit, 1], for the masks `rows` [fit, clip] and the strengths `C` [fit].
 
         A fit stops when the loss that it has left to lose, per clip, is estimated to be under `tolerance`.
+        `labels` [fit, clip] gives each fit its own.
         """
+        y = self.y.expand(rows.shape) if labels is None else torch.from_numpy(labels.astype(np.float32))
         mask = torch.from_numpy(rows.astype(np.float64))
         count = mask.sum(1, keepdim=True)
         variance = mask @ self.exact.square() / count - (mask @ self.exact / count).square()
@@ -62,7 +69,7 @@ class Regressions:
         dw, db, old_w, old_b, old_size = *(torch.zeros_like(a) for a in (w, b, w, b)), torch.ones_like(b)
         for _ in range(_MAX_STEPS):
             p = torch.sigmoid(z)
-            residual, curvature = (p - self.y) * mask, torch.addcmul(p, p, p, value=-1) * mask
+            residual, curvature = (p - y) * mask, torch.addcmul(p, p, p, value=-1) * mask
             gw, gb = torch.addmm(penalty * w, residual, self.x) * free, residual.sum(1, keepdim=True)
             total = curvature.sum(1, keepdim=True) + 1e-6
             stiffness = self.spectrum * (total / len(self.x))
@@ -75,8 +82,8 @@ class Regressions:
                 weight[active[done]], bias[active[done]] = w[done], b[done]
                 if done.all():
                     return weight, bias
-                state = active, w, b, z, dw, db, old_w, old_b, old_size, mask, count, strength, penalty, free
-                active, w, b, z, dw, db, old_w, old_b, old_size, mask, count, strength, penalty, free = (
+                state = active, w, b, z, dw, db, old_w, old_b, old_size, mask, count, strength, penalty, free, y
+                active, w, b, z, dw, db, old_w, old_b, old_size, mask, count, strength, penalty, free, y = (
                     part[~done] for part in state
                 )
                 continue
@@ -90,12 +97,17 @@ class Regressions:
             w, b, z = torch.addcmul(w, step, dw), torch.addcmul(b, step, db), torch.addcmul(z, step, dz)
         raise FloatingPointError(f"A probe did not converge in {_MAX_STEPS} steps.")
 
-    def cross_validate(self, held_out: np.ndarray) -> np.ndarray:
-        """The mean log-loss [split, C] over the folds `held_out` [split, fold, clip], each fitted on the others."""
+    def cross_validate(self, held_out: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+        """The mean log-loss [split, C] over the folds `held_out` [split, fold, clip], each fitted on the others.
+
+        `labels` [split, clip] gives each split its own.
+        """
+        labels = None if labels is None else np.repeat(labels, held_out.shape[1], axis=0)
+        signs = 1 - 2 * (self.y if labels is None else torch.from_numpy(labels.astype(np.float32)))
         rows = (held_out.any(1, keepdims=True) & ~held_out).reshape(-1, held_out.shape[2])
         fits, losses = None, []
         for C in CS:
-            fits = self.fit(rows, np.full(len(rows), C), fits, tolerance=1e-4)
-            loss = torch.nn.functional.softplus(self.logits(*fits) * (1 - 2 * self.y)).numpy().reshape(held_out.shape)
+            fits = self.fit(rows, np.full(len(rows), C), fits, tolerance=1e-4, labels=labels)
+            loss = torch.nn.functional.softplus(self.logits(*fits) * signs).numpy().reshape(held_out.shape)
             losses.append((loss * held_out).sum((1, 2)) / held_out.sum((1, 2)))
         return np.stack(losses, axis=1)

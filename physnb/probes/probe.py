@@ -8,23 +8,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from physnb.clips import raise_all
 from physnb.files import PathLike, replacing
+from physnb.probes.grid import by_category
 from physnb.probes.logistic import CS, Regressions
-from physnb.probes.splits import FOLDS, deal, labels
-from physnb.store import with_all_axes
+from physnb.probes.splits import FOLDS, deal, labels, split_name
+from physnb.probes.statistics import at_level, picked
+from physnb.protocols import PROTOCOLS
+from physnb.store import of_encoder, with_all_axes
 
 FORMAT = 1
 
 
-def _level(acts: xr.DataArray, t: float) -> xr.DataArray:
+def one_level(acts: xr.DataArray, t: float) -> xr.DataArray:
     """An encoder sees only the clean clip, so its one level stands for any."""
     acts = with_all_axes(acts)
-    if acts["t"].values.tolist() == [1] and "steps" not in acts.attrs.get("settings", {}):
+    if acts["t"].values.tolist() == [1] and of_encoder(acts):
         return acts.isel(t=0)
     if not (found := np.isclose(acts["t"].values, t)).any():
         raise ValueError(f"These activations have no level t = {t}; their levels are {acts['t'].values.tolist()}.")
@@ -50,15 +54,18 @@ class Probe:
     scenes: list[str] = field(repr=False)
     weight: np.ndarray = field(repr=False)
 
-    def surprise(self, acts: xr.DataArray) -> xr.DataArray:
-        """logit(implausible) - logit(plausible) for each clip. Activations made in another way are refused."""
-        cell, settings = _block(_level(acts, self.t), self.block), acts.attrs.get("settings", {})
+    def check(self, settings: dict[str, Any]) -> None:
         differences = [
             f"{name} is {settings.get(name)!r}, where the probe had {self.settings.get(name)!r}"
             for name in self.settings | settings
             if settings.get(name) != self.settings.get(name)
         ]
         raise_all("These activations were not made like the probe's:", differences)
+
+    def surprise(self, acts: xr.DataArray) -> xr.DataArray:
+        """logit(implausible) - logit(plausible) for each clip. Activations made in another way are refused."""
+        cell = _block(one_level(acts, self.t), self.block)
+        self.check(acts.attrs.get("settings", {}))
         return cell.isel(channel=0).copy(data=cell.values @ self.weight + self.bias).rename("surprise").drop_attrs()
 
     def save(self, path: PathLike) -> None:
@@ -80,6 +87,25 @@ def load_probe(path: PathLike) -> Probe:
     return Probe(**about, weight=weight)
 
 
+def _fitted(
+    level: xr.DataArray,
+    block: int,
+    strengths: list[float],
+    category: str | None,
+    implausible: np.ndarray,
+    scenes: np.ndarray,
+    training: np.ndarray,
+) -> list[Probe]:
+    """A probe for each of `strengths` and of the masks `training`."""
+    regressions = Regressions(_block(level, block).values, implausible)
+    weights, biases = regressions.in_raw_units(*regressions.fit(training, np.array(strengths)))
+    t, settings = float(level["t"]), level.attrs.get("settings", {})
+    return [
+        Probe(t, int(block), C, category, float(bias), settings, sorted(set(scenes[rows].tolist())), weight)
+        for C, weight, bias, rows in zip(strengths, weights, biases, training, strict=True)
+    ]
+
+
 def fit_probe(
     acts: xr.DataArray,
     t: float = 0.5,
@@ -93,7 +119,7 @@ def fit_probe(
     Its regularisation, and its block unless one is given, are picked by five folds of the scenes. `independent` is as
     for `probe_grid`.
     """
-    level = _level(acts, t)
+    level = one_level(acts, t)
     if category is not None:
         if category not in (categories := level["category"].values):
             raise ValueError(f"There is no category {category!r}; there are {sorted(set(categories))}.")
@@ -101,13 +127,30 @@ def fit_probe(
     implausible, scenes = labels(level, independent)
     folds = deal(implausible, scenes, seed=0) == np.arange(FOLDS)[:, None]
 
-    def regressions(block: int) -> Regressions:
-        return Regressions(_block(level, block).values, implausible)
-
     blocks = level["block"].values.tolist() if block is None else [block]
-    losses = np.concatenate([regressions(candidate).cross_validate(folds[None]) for candidate in blocks])
+    losses = np.concatenate(
+        [Regressions(_block(level, one).values, implausible).cross_validate(folds[None]) for one in blocks]
+    )
     best, strength = np.unravel_index(losses.argmin(), losses.shape)
-    winner = regressions(blocks[best])
-    weight, bias = winner.in_raw_units(*winner.fit(np.ones((1, len(scenes)), bool), np.array([CS[strength]])))
-    about = float(level["t"]), int(blocks[best]), CS[strength], category
-    return Probe(*about, float(bias[0]), acts.attrs.get("settings", {}), sorted(set(scenes.tolist())), weight[0])
+    return _fitted(level, blocks[best], [CS[strength]], category, implausible, scenes, np.ones((1, len(scenes)), bool))[
+        0
+    ]
+
+
+def split_probes(acts: xr.DataArray, scores: pd.DataFrame, t: float = 0.5) -> dict[tuple[str, int], Probe]:
+    """The probe behind each of the headline's (category, seed), from `scores = probe_grid(acts)`.
+
+    Each is fitted on its split's training scenes, which it lists, so it can be tried on any other clips.
+    """
+    level, chosen = one_level(acts, t), picked(at_level(scores, t))
+    if set(chosen.selection) != {"training"}:
+        raise ValueError("split_probes takes scores under our own protocol.")
+    categories, probes = by_category(level, chosen.seed.max() + 1), dict[tuple[str, int], Probe]()
+    for (category, block), splits in chosen.groupby(["category", "block"], sort=False):
+        rows, implausible, scenes, folds = categories[category]
+        training = ~np.isin(folds[splits.seed], PROTOCOLS["ours"].test_folds)
+        if [split_name(scenes[~mask]) for mask in training] != splits.split.tolist():
+            raise ValueError(f"These scores were made on other clips: their splits of {category!r} differ.")
+        fitted = _fitted(level.isel(clip=rows), block, splits.C.tolist(), category, implausible, scenes, training)
+        probes |= {(category, seed): probe for seed, probe in zip(splits.seed, fitted, strict=True)}
+    return {key: probes[key] for key in zip(chosen.category, chosen.seed, strict=True)}

@@ -13,10 +13,9 @@ from sklearn.model_selection import GroupKFold
 from tqdm import tqdm
 
 from physnb.clips import raise_all
-from physnb.files import digest
-from physnb.probes.splits import FOLDS, missing
+from physnb.probes.splits import FOLDS, missing, split_columns
 from physnb.protocols import PROTOCOLS
-from physnb.store import with_all_axes
+from physnb.store import of_encoder, with_all_axes
 
 ALPHAS = 10.0 ** np.arange(-8, 2)  # times the features' total sum of squares over the training clips
 
@@ -60,22 +59,21 @@ def ridge_grid(
     if seeds < 1:
         raise ValueError(f"seeds must be at least 1, not {seeds}.")
     y, scenes, rows = table[list(targets)].to_numpy(float), table.scene.to_numpy(str), []
+    dealt = np.empty((seeds, len(y)), int)
+    for seed in range(seeds):
+        for fold, (_, held) in enumerate(GroupKFold(FOLDS, shuffle=True, random_state=seed).split(y, None, scenes)):
+            dealt[seed, held] = fold
     for level, block in tqdm(list(np.ndindex(acts.shape[1:3])), unit="block", delay=2):
         if not np.isfinite(x := acts.variable[:, level, block].values.astype(float)).all():
             raise ValueError("The activations hold values that are not finite.")
         cell = {name: acts[name].values[i] for name, i in (("t", level), ("sigma", level), ("block", block))}
-        cell["encoder"] = "steps" not in acts.attrs.get("settings", {})
-        for seed in range(seeds):
-            folds = np.empty(len(x), int)
-            for fold, (_, held) in enumerate(GroupKFold(FOLDS, shuffle=True, random_state=seed).split(x, None, scenes)):
-                folds[held] = fold
+        cell["encoder"] = of_encoder(acts)
+        for seed, folds in enumerate(dealt):
             test = np.isin(folds, PROTOCOLS["ours"].test_folds)
             inner = [folds == fold for fold in np.unique(folds[~test])]
             errors = [(_predict(x, y, ~test & ~held, standardise) - y[:, None])[held] for held in inner]
             losses, predicted = np.square(np.concatenate(errors)).mean(0), _predict(x, y, ~test, standardise)[test]
-            tested = np.unique(scenes[test]).tolist()
-            split = {"seed": seed, "split": digest(tested)[:8], "test_scenes": len(tested)}
-            split["train_scenes"] = len(set(scenes[~test]))
+            split = {"seed": seed} | split_columns(scenes, test)
             for column, (name, best) in enumerate(zip(targets, losses.argmin(0), strict=True)):
                 true, guess = y[test, column], predicted[:, best, column].copy()
                 scores = {"r2": r2_score(true, guess), "alpha": ALPHAS[best], "inner_loss": losses[best, column]}

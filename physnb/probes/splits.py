@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from physnb.clips import raise_all
+from physnb.files import digest
 
 FOLDS = 5
 
@@ -49,3 +52,14 @@ def deal(implausible: np.ndarray, scenes: np.ndarray, seed: int, name: str = "Th
     rng = np.random.default_rng(seed)
     order = np.lexsort((rng.random(len(has[0])), has[1].astype(int) - has[0]))
     return ((np.argsort(order) + rng.integers(FOLDS)) % FOLDS)[scene]
+
+
+def split_name(tested: np.ndarray) -> str:
+    """A name for a split, from the scenes of its test clips. Scores are paired by it."""
+    return digest(np.unique(tested).tolist())[:8]
+
+
+def split_columns(scenes: np.ndarray, test: np.ndarray) -> dict[str, Any]:
+    """What the statistics need to know of the split whose test clips are the mask `test`."""
+    tested = len(set(scenes[test]))
+    return {"train_scenes": len(set(scenes)) - tested, "test_scenes": tested, "split": split_name(scenes[test])}

@@ -25,6 +25,12 @@ def interval(splits: pd.DataFrame, value: str = "accuracy") -> pd.Series:
     return pd.Series({value: mean, "low": mean - reach, "high": mean + reach})
 
 
+def mean_interval(values: pd.Series, name: str = "mean") -> pd.Series:
+    """The mean of independent values, such as those of scenes or of training seeds, with its 95% t interval."""
+    reach = values.sem() * stats.t.isf(ALPHA / 2, values.count() - 1)
+    return pd.Series({name: values.mean(), "low": values.mean() - reach, "high": values.mean() + reach})
+
+
 def check_scores(*tables: pd.DataFrame) -> None:
     if not all(isinstance(table, pd.DataFrame) and "inner_loss" in table and len(table) for table in tables):
         raise TypeError("Expected the scores that probe_grid returns, with at least one row.")
@@ -85,6 +91,13 @@ def verdict(low: float, high: float) -> str:
     return "does not hold" if high < MARGIN else "undecided"
 
 
+def verdict_of_none(low: float, high: float) -> str:
+    """What an interval for a gain says of the claim that there is none: "absent", or "on par"."""
+    if low > -MARGIN and high < MARGIN:
+        return "holds"
+    return "does not hold" if low > MARGIN or high < -MARGIN else "undecided"
+
+
 def _reach(offset: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     """Half-widths of intervals that leave out 0 just where Holm's procedure rejects `offset` = 0."""
     p = 2 * stats.t.sf(np.abs(offset) / (error + 1e-12), freedom)
@@ -105,9 +118,51 @@ def judged(gain: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> dict[str
     return {"gain": gain, "low": low, "high": high, "verdict": list(map(verdict, low, high))}
 
 
+def judged_means(gains: pd.DataFrame) -> pd.DataFrame:
+    """`judged`, for a family of claims that are the columns of `gains`, whose rows are independent."""
+    return pd.DataFrame(
+        judged(*(one.to_numpy() for one in (gains.mean(), gains.sem(), gains.count() - 1))), gains.columns
+    )
+
+
+def with_interval(table: pd.DataFrame, value: str = "accuracy") -> pd.Series:
+    """Each row's `value`, `low` and `high` as one string."""
+    return table.apply(lambda row: f"{row[value]:.2f} ({row.low:.2f} to {row.high:.2f})", axis=1)
+
+
 def in_words(claims: pd.DataFrame) -> pd.Series:
     """Each row of a table of verdicts as one string."""
     return claims.apply(lambda row: f"{row.gain:+.2f} ({row.low:+.2f} to {row.high:+.2f}) {row.verdict}", axis=1)
+
+
+def by_split(scores: pd.DataFrame, t: float = 0.5) -> pd.DataFrame:
+    """The headline at level `t`, a row for each category and split: all that an interval or a contrast needs."""
+    columns = ["category", "seed", "split", "train_scenes", "test_scenes", "block", "accuracy", "pairwise"]
+    return picked(at_level(scores, t))[columns]
+
+
+def over_categories(splits: pd.DataFrame) -> pd.DataFrame:
+    """Each split's mean over the categories, as the one category "mean"."""
+    groups = splits.groupby("seed")
+    names = groups.split.agg(lambda names: "".join(sorted(names)))
+    return groups.mean(numeric_only=True).assign(category="mean", split=names).reset_index()
+
+
+def paired(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy") -> pd.DataFrame:
+    """`compare`, for tables with one row for each category and split."""
+    both = ours.merge(theirs, on=["category", "seed", "split"], suffixes=("", "_control"))
+    if not len(both) == len(ours) == len(theirs):
+        raise ValueError("These scores cannot be paired: they differ in their categories, scenes or number of seeds.")
+    groups = both.groupby("category", sort=False)
+    table = groups[[value, f"{value}_control"]].mean().rename(columns={f"{value}_control": "control"})
+    estimates = [_estimate(rows[value] - rows[f"{value}_control"], rows) for _, rows in groups]
+    return table.assign(**judged(*np.array(estimates).T)).reset_index()
+
+
+def contrast(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy") -> pd.DataFrame:
+    """`paired`, where the category "mean" is a claim of its own, outside the categories' correction."""
+    families = [[table[(table.category == "mean") == mean] for table in (ours, theirs)] for mean in (False, True)]
+    return pd.concat([paired(*family, value) for family in families if len(family[0])], ignore_index=True)
 
 
 def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5, value: str = "accuracy") -> pd.DataFrame:
@@ -115,11 +170,4 @@ def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5, value: 
 
     The two must have the same splits. The intervals have Holm's correction across the categories.
     """
-    ours, theirs = (picked(at_level(table, t)) for table in (scores, control))
-    paired = ours.merge(theirs, on=["category", "seed", "split"], suffixes=("", "_control"))
-    if not len(paired) == len(ours) == len(theirs):
-        raise ValueError("These scores cannot be paired: they differ in their categories, scenes or number of seeds.")
-    groups = paired.groupby("category", sort=False)
-    table = groups[[value, f"{value}_control"]].mean().rename(columns={f"{value}_control": "control"})
-    estimates = [_estimate(rows[value] - rows[f"{value}_control"], rows) for _, rows in groups]
-    return table.assign(**judged(*np.array(estimates).T)).reset_index()
+    return paired(picked(at_level(scores, t)), picked(at_level(control, t)), value)

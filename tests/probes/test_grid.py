@@ -4,7 +4,7 @@ from helpers import as_activations, quadruplets
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import physnb
-from physnb.probes.grid import _pairs, metrics
+from physnb.probes.grid import metrics, scene_pairs
 from physnb.probes.splits import deal
 from physnb.protocols import PROTOCOLS
 
@@ -34,7 +34,7 @@ def test_test_scenes_have_no_say_in_the_choices():
 def test_metrics_match_their_definitions():
     implausible, scenes = np.array([0, 0, 1, 1, 0, 1, 0, 1], bool), np.array(list("aaaabbcc"))
     logits, test = np.array([[-1, 2, 2, 3, 1, 0.5, 9, -9]]), (scenes != "c")[None]
-    found = metrics(logits, implausible, test, _pairs(implausible, scenes))
+    found = metrics(logits, implausible, test, scene_pairs(implausible, scenes))
     assert found["accuracy"] == pytest.approx(accuracy_score(implausible[:6], logits[0, :6] > 0))
     assert found["auc"] == pytest.approx(roc_auc_score(implausible[:6], logits[0, :6]))
     assert found["pairwise"] == pytest.approx((1 + 1 + 0.5 + 1 + 0) / 5)

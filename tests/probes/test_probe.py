@@ -3,6 +3,7 @@ import pytest
 from helpers import quadruplets
 
 import physnb
+from physnb.probes.statistics import by_split
 
 
 @pytest.fixture
@@ -46,3 +47,19 @@ def test_an_encoders_one_level_serves_for_the_default(acts):
     assert physnb.fit_probe(clean.assign_attrs(settings={})).t == 1
     with pytest.raises(ValueError, match=r"no level t = 0\.5"):
         physnb.fit_probe(clean)
+
+
+def test_split_probes_are_those_behind_the_headline():
+    acts = quadruplets(np.random.default_rng(0), signal=(1, 1, 1))
+    acts = acts.assign_coords(category=("clip", ["first"] * 60 + ["rest"] * 60))
+    scores = physnb.probe_grid(acts, seeds=4)
+    probes = physnb.split_probes(acts, scores)
+    for split in by_split(scores).itertuples():
+        probe = probes[split.category, split.seed]
+        test = acts[(acts.category == split.category) & ~acts.scene.isin(probe.scenes)]
+        assert (probe.block, len(probe.scenes)) == (split.block, split.train_scenes)
+        assert ((probe.surprise(test) > 0) != test.plausible).mean() == pytest.approx(split.accuracy)
+    with pytest.raises(ValueError, match="our own protocol"):
+        physnb.split_probes(acts, physnb.probe_grid(acts, 1, protocol="released"))
+    with pytest.raises(ValueError, match="other clips"):
+        physnb.split_probes(acts[4:], scores)

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 import physnb
 from physnb.probes.splits import deal
-from physnb.probes.statistics import picked, verdict
+from physnb.probes.statistics import by_split, contrast, over_categories, paired, picked, verdict, verdict_of_none
 from physnb.protocols import PROTOCOLS
 
 TEST = PROTOCOLS["ours"].test_folds
@@ -86,3 +86,24 @@ def test_only_an_encoders_one_level_stands_for_another():
     assert physnb.compare(scores, scores.assign(t=1.0, encoder=True)).gain.tolist() == [0]
     with pytest.raises(ValueError, match=r"no scores at t = 0\.5"):
         physnb.compare(scores, scores.assign(t=1.0))
+
+
+def test_the_mean_over_categories_is_judged_apart_from_them():
+    rng, categories = np.random.default_rng(0), ("clip", ["first"] * 60 + ["rest"] * 60)
+    ours, theirs = (
+        by_split(physnb.probe_grid(quadruplets(rng, signal=[size]).assign_coords(category=categories)))
+        for size in (2, 0)
+    )
+    found = contrast(*(pd.concat([rows, over_categories(rows)]) for rows in (ours, theirs)))
+    pd.testing.assert_frame_equal(found[:2], paired(ours, theirs))
+    gains = (ours.accuracy.to_numpy() - theirs.accuracy.to_numpy()).reshape(2, 20).mean(0)
+    reach = stats.t.isf(0.025, 19) * np.sqrt(gains.var(ddof=1) * (1 / 20 + 2 / 3))
+    assert found.iloc[2][["gain", "low"]].tolist() == pytest.approx([gains.mean(), gains.mean() - reach])
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [(-0.04, 0.04, "holds"), (0.01, 0.08, "undecided"), (0.06, 0.2, "does not hold"), (-0.2, -0.06, "does not hold")],
+)
+def test_absence_needs_an_interval_within_the_margin(low, high, expected):
+    assert verdict_of_none(low, high) == expected
