@@ -8,9 +8,11 @@ from .hooks import Corrupt as Corrupt
 from .names import load_backbone as load_backbone
 from .names import load_clips as load_clips
 from .probes.grid import probe_grid as probe_grid
+from .probes.permutation import permutation_scores as permutation_scores
 from .probes.probe import Probe as Probe
 from .probes.probe import fit_probe as fit_probe
 from .probes.probe import load_probe as load_probe
+from .probes.probe import split_probes as split_probes
 from .probes.ridge import ridge_grid as ridge_grid
 from .probes.statistics import compare as compare
 from .probes.statistics import summarize as summarize
@@ -18,4 +20,5 @@ from .record import activations as activations
 from .store import open_activations as open_activations
 from .store import save_activations as save_activations
 from .sweep import resumable as resumable
+from .tokens import token_maps as token_maps
 from .video import read_video as read_video

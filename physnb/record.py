@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,17 +35,23 @@ def along_path(
     edits: Sequence[Corrupt] = (),
     names: Sequence[str] = (),
     stepped: Callable[[float], object] = float,
+    reading: Callable[[], AbstractContextManager[Any]] = nullcontext,
 ) -> Tensor:
-    """[clip, level, block, channel] of the latents `x`. The path ends at the noisiest of `points`."""
+    """[clip, level, block, channel] of the latents `x`. The path ends at the noisiest of `points`.
+
+    The network's call at each of those levels runs within `reading()`.
+    """
     told = dict(zip(grid, [grid[0], *grid] if timestep == "destination" else grid, strict=False))
     velocity = field(model, text, edits, names, told.__getitem__)
     sigmas, levels = grid[min(points) :][::-1], {grid[point]: torch.empty(0) for point in points}
 
     def recording(x: Tensor, sigma: float) -> Tensor:
-        with pooled(model.blocks if sigma in levels else []) as means:
-            u = velocity(x, sigma)
         if sigma in levels:
+            with pooled(model.blocks) as means, reading():
+                u = velocity(x, sigma)
             levels[sigma] = torch.stack([torch.cat(calls) for calls in means], dim=1)
+        else:
+            u = velocity(x, sigma)
         stepped(1 / len(sigmas))
         return u
 
@@ -51,6 +59,28 @@ def along_path(
         x = state
     recording(x, sigmas[-1])  # no step starts at the last level, so its features cost one more call
     return torch.stack(list(levels.values()), dim=1)
+
+
+def path_settings(
+    model: Generator,
+    steps: int = 100,
+    integrator: str = "euler",
+    prompt: str | None = None,
+    edits: Sequence[Corrupt] = (),
+    timestep: str = "source",
+) -> dict[str, Any]:
+    """Everything but the clip and the level that decides a generator's features, checked."""
+    if not isinstance(prompt := model.prompt if prompt is None else prompt, str):
+        raise ValueError("prompt must be one string for all clips: a prompt for each could carry its label.")
+    check_steps(steps)
+    check_integrator(integrator)
+    check_edits(model.blocks, edits)
+    if timestep != "source" and (timestep, integrator) != ("destination", "euler"):
+        raise ValueError(f"timestep must be 'source', or 'destination' with Euler steps, not {timestep!r}.")
+    settings = model.settings() | {"method": METHOD} | ({} if timestep == "source" else {"timestep": timestep})
+    grid = digest(np.round(model.grid(steps), 6).tolist())
+    settings |= {"steps": int(steps), "grid": grid, "integrator": integrator}
+    return settings | {"prompt": prompt, "edits": [edit.describe() for edit in edits]}
 
 
 def _grid_points(t: float | Sequence[float] | None, steps: int) -> list[int]:
@@ -136,26 +166,16 @@ def activations(
         raise ValueError("clips must be a Clips with at least one clip, from load_clips or Clips.from_arrays.")
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
-    settings = model.settings() | {"method": METHOD}
     if isinstance(model, Encoder):
         if edits or prompt is not None or (t is not None and list(np.ravel(t)) != [1]):
             raise ValueError("An encoder takes no prompt or edits, and has the one level t = 1.")
-        steps, points, sigmas = 1, [1], [0.0]
+        settings, steps, points, sigmas = model.settings() | {"method": METHOD}, 1, [1], [0.0]
     else:
         assert isinstance(model, Generator)
-        if not isinstance(prompt := model.prompt if prompt is None else prompt, str):
-            raise ValueError("prompt must be one string for all clips: a prompt for each could carry its label.")
-        check_steps(steps)
-        check_integrator(integrator)
-        check_edits(model.blocks, edits)
-        if timestep != "source" and (timestep, integrator) != ("destination", "euler"):
-            raise ValueError(f"timestep must be 'source', or 'destination' with Euler steps, not {timestep!r}.")
-        settings |= {} if timestep == "source" else {"timestep": timestep}
+        settings = path_settings(model, steps, integrator, prompt, edits, timestep)
         grid, points = model.grid(steps), _grid_points(t, steps)
         sigmas = [grid[point] for point in points]
-        text = lru_cache(partial(model.embed, prompt))  # once for all batches, and never if every clip is cached
-        settings |= {"steps": int(steps), "grid": digest(np.round(grid, 6).tolist()), "integrator": integrator}
-        settings |= {"prompt": prompt, "edits": [edit.describe() for edit in edits]}
+        text = lru_cache(partial(model.embed, settings["prompt"]))  # once, and never if every clip is cached
 
     def compute(videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
         if isinstance(model, Encoder):

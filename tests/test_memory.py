@@ -22,13 +22,10 @@ class AsWideAsWan(Generator):
     """Thirty blocks of width 1,536 that compute nothing."""
 
     blocks, width, frames, size, prompt = [Noise() for _ in range(30)], 1536, 1, 1, ""
-    check_shape = text_settings = _encode = _decode = _embed = None
+    check_shape = token_grid = self_attention = text_settings = _encode = _decode = _embed = None
 
     def settings(self):
         return {}
-
-    def tokens(self, latents=None):
-        return 1
 
     def batch_size(self, latents=None):
         return 16

@@ -52,11 +52,13 @@ def test_all_that_a_function_is_given_or_reads_reaches_the_key(model, clips, mon
 
 
 def test_what_cannot_be_cached_safely_is_refused(model, clips):
-    def reads_the_clips_from_outside(model, some):
-        return {"count": [len(clips)] * len(some)}
+    table = clips.table
 
-    with pytest.raises(TypeError, match="reads_the_clips_from_outside uses a value whose changes cannot be told"):
-        physnb.resumable(reads_the_clips_from_outside, model, clips)
+    def reads_a_table_from_outside(model, some):
+        return {"count": [len(table)] * len(some)}
+
+    with pytest.raises(TypeError, match="reads_a_table_from_outside uses a value whose changes cannot be told"):
+        physnb.resumable(reads_a_table_from_outside, model, clips)
     with pytest.raises(ValueError, match="a row of each column"):
         physnb.resumable(recover, model, clips[:2], np.ones(3))
     with pytest.raises(FloatingPointError, match="not finite: scale"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -108,8 +109,12 @@ class Generator(Backbone):
         """Raise ValueError if the model would drop frames or pixels of such a clip."""
 
     @abstractmethod
-    def tokens(self, latents: Sequence[int] | None = None) -> int:
-        """The tokens in a clip whose latents have this shape, or in a clip of the default shape."""
+    def token_grid(self, latents: Sequence[int] | None = None) -> tuple[int, ...]:
+        """The frames, rows and columns of tokens for latents of this shape, or for a clip of the default shape."""
+
+    @abstractmethod
+    def self_attention(self, block: int) -> nn.Module:
+        """The layer of a block in which video tokens attend to each other."""
 
     @abstractmethod
     def text_settings(self) -> dict[str, Any]:
@@ -126,6 +131,9 @@ class Generator(Backbone):
     @abstractmethod
     def _embed(self, prompts: list[str]) -> list[Tensor]:
         """Load the text encoder, embed each prompt as fp32 [row, channel] on the CPU, and let the encoder go."""
+
+    def tokens(self, latents: Sequence[int] | None = None) -> int:
+        return math.prod(self.token_grid(latents))
 
     def velocity_told(self, x: Tensor, sigma: float, text: Tensor, told: float) -> Tensor:
         """`velocity` at `sigma`, with the network given the timestep of the level `told`."""

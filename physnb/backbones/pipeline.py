@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -103,11 +102,14 @@ class PipelineGenerator(Generator):
         side = self.size // self.strides[1]
         return latents[2:] if latents else ((self.frames - 1) // self.strides[0] + 1, side, side)
 
-    def tokens(self, latents: Sequence[int] | None = None) -> int:
+    def token_grid(self, latents: Sequence[int] | None = None) -> tuple[int, ...]:
         extents, patch = self.extents(latents), [*self.patch, self.patch[1]]
         if any(extent % side for extent, side in zip(extents, patch, strict=True)):
             raise ValueError(f"Latents of {list(extents)} do not divide into this model's patches of {patch}.")
-        return math.prod(extents) // math.prod(patch)
+        return tuple(extent // side for extent, side in zip(extents, patch, strict=True))
+
+    def self_attention(self, block: int) -> torch.nn.Module:
+        return self.blocks[block].get_submodule("attn1")
 
     def text_settings(self) -> dict[str, Any]:
         return {"text_encoder": self.checkpoint.digest("text_encoder", "tokenizer"), "text_length": self.text_length}

@@ -83,11 +83,11 @@ class Wan(PipelineGenerator):
             timestep = self._timesteps(1000 * sigma, len(x))
             return self.transformer(x.to(self.dtype), timestep, text.expand(len(x), -1, -1)).sample.float()
 
-    def tokens(self, latents: Sequence[int] | None = None) -> int:
+    def token_grid(self, latents: Sequence[int] | None = None) -> tuple[int, ...]:
         config, extents = self.transformer.config, self.extents(latents)
         if any(n // side > config.rope_max_seq_len for n, side in zip(extents, config.patch_size, strict=True)):
             raise ValueError(f"Latents of {list(extents)} pass this Wan's {config.rope_max_seq_len} patches a side.")
-        return super().tokens(latents)
+        return super().token_grid(latents)
 
     def _statistics(self) -> tuple[Tensor, Tensor]:
         values = torch.tensor([self.vae.config.latents_mean, self.vae.config.latents_std], device=self.device)

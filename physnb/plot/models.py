@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from physnb.plot.intervals import chance, dots
 from physnb.plot.scores import cells, colour_bar
 from physnb.plot.style import colour, figure
+from physnb.probes.statistics import MARGIN
 
 
 def accuracy_by_model(table: pd.DataFrame, title: str = "") -> Figure:
@@ -66,4 +70,48 @@ def depth_by_model(table: pd.DataFrame, title: str = "") -> Figure:
                 curves.legend(fontsize=7, loc="upper left", borderaxespad=0)
         if mesh is not None:
             colour_bar(drawn, mesh, axes, "accuracy", len(datasets))
+    return drawn
+
+
+def bubbles(panels: Mapping[str, pd.DataFrame], title: str = "") -> Figure:
+    """`accuracy` against `width`, with an area for `parameters` and each row's name: a panel for each named table."""
+    with figure(1, len(panels), (3.5 * len(panels) + 0.5, 3.6), title, sharey=True) as (drawn, axes):
+        for index, (ax, (name, table)) in enumerate(zip(axes, panels.items(), strict=True)):
+            areas = 420 * table.parameters / table.parameters.max()
+            ax.scatter(table.width, table.accuracy, areas, [colour(index)], alpha=0.55, edgecolors="0.2")
+            if "low" in table:
+                ax.vlines(table.width, table.low, table.high, color="0.2", linewidth=0.9)
+            if table.width.nunique() > 2:
+                ends = [table.width.min(), table.width.max()]
+                ax.plot(ends, np.polyval(np.polyfit(table.width, table.accuracy, 1), ends), ":", color="0.4")
+            for label, x, y in zip(table.index, table.width, table.accuracy, strict=True):
+                side = 1 if x > table.width.max() - 0.1 * np.ptp(table.width) or x == table.width.min() else -1
+                ax.annotate(
+                    label,
+                    (x, y),
+                    (14 * side, 0),
+                    textcoords="offset points",
+                    ha=("right", "left")[side > 0],
+                    va="center",
+                )
+            chance(ax)
+            reach = np.ptp(table.width) or 1 if len(table) else 1
+            ax.set(title=name, xlabel="width", xticks=table.width.unique(), ylim=(0.45, 1))
+            ax.set_xlim(
+                ax.get_xlim()[0] - 0.15 * reach, ax.get_xlim()[1] + (0.75 if any(table.index) else 0.15) * reach
+            )
+        axes[0].set_ylabel("accuracy; the dashed line is chance")
+    return drawn
+
+
+def claims(table: pd.DataFrame, title: str = "") -> Figure:
+    """`gain` from `low` to `high`: a row for each `claim` and `control`, and a dot for each `model`."""
+    table = table.assign(row=table.claim + "\n(" + table.control + ")")
+    with figure(size=(8, 0.4 * table.row.nunique() + 1.6), title=title) as (drawn, (ax,)):
+        ax.axvspan(-MARGIN, MARGIN, color="0.92", label=f"within {MARGIN}")
+        chance(ax, 0, vertical=True, label="no gain")
+        dots(ax, table, "row", "model", "gain")
+        ax.set(xlabel="gain over the control, in accuracy, R² or violations")
+        ax.tick_params(axis="y", labelsize=7.5)
+        drawn.legend(loc="outside lower center", ncols=5)
     return drawn

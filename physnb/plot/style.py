@@ -5,11 +5,15 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
 import seaborn as sns
 from matplotlib.figure import Figure
+from PIL import Image
+
+from physnb.files import replacing
 
 STYLE: Any = {
     **sns.axes_style("ticks"),
@@ -50,3 +54,12 @@ def figure(
             drawn.suptitle(title, fontsize="large", wrap=True)
         yield drawn, drawn.subplots(rows, columns, squeeze=False, **options).ravel()
         drawn.draw_without_rendering()  # ticks are made lazily, and must be made in this style
+
+
+def save(drawn: Figure, stem: Path) -> None:
+    """A PDF to print, with its text as text, and a PNG to browse. Neither holds a date, so a rerun changes nothing."""
+    with plt.rc_context(STYLE | {"pdf.fonttype": 42}), replacing(f"{stem}.pdf") as scratch:
+        drawn.savefig(scratch, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
+    drawn.savefig(png := io.BytesIO(), format="png")
+    with replacing(f"{stem}.png") as scratch:  # a palette makes it a third of the size
+        Image.open(png).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=0).save(scratch, "png")

@@ -36,6 +36,12 @@ def test_compiled_blocks_give_the_same_features_with_edits_and_later_hooks(folde
 
 
 @pytest.mark.parametrize("kind", GENERATORS)
+def test_attention_on_cuda_is_that_on_the_cpu(folder_of, clips, kind):
+    models = (physnb.load_backbone(folder_of(kind), device=device) for device in ("cuda", "cpu"))
+    assert difference(*(physnb.token_maps(one, clips[:2], block=1, steps=2).attention.values for one in models)) < 5e-2
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
 def test_generation_and_decoding_run_on_cuda(folder_of, clips, kind):
     gpu, cpu = physnb.load_backbone(folder_of(kind)), physnb.load_backbone(folder_of(kind), device="cpu")
     noise = torch.randn_like(cpu.encode(cpu.read(clips[:2])))

@@ -8,6 +8,7 @@ from matplotlib.colors import to_rgba
 from PIL import Image
 
 import physnb
+from physnb.plot.style import save
 
 
 @pytest.fixture
@@ -59,3 +60,20 @@ def test_a_long_title_stays_inside_a_narrow_figure(scores):
 def test_an_animation_holds_every_frame():
     image = Image.open(io.BytesIO(physnb.plot.play(np.stack([50 * counting(5)] * 2), ["<b>", "b"]).png))
     assert image.n_frames == 5
+
+
+def test_a_saved_figure_is_a_pdf_and_a_png_that_a_rerun_leaves_alone(scores, tmp_path):
+    for name in ("first", "again"):
+        save(figure := physnb.plot.heatmap(scores), tmp_path / name)
+    for suffix in ("pdf", "png"):
+        assert (tmp_path / f"first.{suffix}").read_bytes() == (tmp_path / f"again.{suffix}").read_bytes()
+    figure.savefig(exact := io.BytesIO())
+    saved, exact = (np.array(Image.open(file).convert("RGB"), int) for file in (tmp_path / "first.png", exact))
+    assert np.abs(saved - exact).max() <= 20
+
+
+def test_an_overlays_cross_is_on_the_peak(tiny, clips):
+    maps = physnb.token_maps(tiny, clips[:1], block=0, steps=2)
+    maps.attention[0, 1, 0, 1] = 5
+    (cross,) = physnb.plot.overlay(tiny.read(clips[:1]), maps, ["a clip"]).axes[1].lines
+    assert cross.get_xydata().tolist() == [[1.75, 0.25]]
