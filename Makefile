@@ -13,10 +13,12 @@ heatmap: $(READY)  ## the main job: notebooks 00 to 02 for mini-wan; under the p
 figures: $(READY)  ## every figure and table
 	$(RUN) dvc repro
 
-everything: $(READY)  ## the same, after the frozen stages: training the mini models, and V-JEPA 2
+everything: $(READY)  ## the same, after the frozen stages: training the mini models, V-JEPA 2, and the long sweeps
 	for name in mini-wan mini-cogvideox mini-ltx mini-videomae; do $(RUN) python -m physnb.project train $$name || exit 1; done
 	$(RUN) python -m physnb.project vjepa2
-	$(RUN) dvc commit --force train vjepa2
+	$(RUN) python -m physnb.project sweeps
+	$(RUN) dvc repro code
+	$(RUN) dvc commit --force train vjepa2 sweep
 	$(RUN) dvc repro
 
 batch: $(READY)  ## the per-backbone notebooks, into figures/<profile>/<backbone>/
@@ -42,9 +44,11 @@ lint: $(READY)
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 
-test test-all: lint  ## lint, the unit tests, and every notebook against its stored outputs
-	$(RUN) pytest tests notebooks --nbval --nbval-current-env
+test test-all: lint  ## lint, the unit tests, and the main notebooks, or all, against their stored outputs
+	$(RUN) pytest tests $(VALIDATED) --nbval --nbval-current-env
 
+test: VALIDATED = notebooks/0[012]_*.ipynb notebooks/13_*.ipynb
+test-all: VALIDATED = notebooks
 test-all: export PHYSNB_ALL = 1
 
 $(READY): pyproject.toml constraints.txt

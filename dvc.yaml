@@ -52,7 +52,16 @@ stages:
         - data/datasets/${item}: *in_git
 
   code:
-    foreach: [00_tasks, 01_inversion_fidelity, 02_probe_heatmaps, 03_interventions, 08_physical_parameters, 13_summary]
+    foreach:
+      - 00_tasks
+      - 01_inversion_fidelity
+      - 02_probe_heatmaps
+      - 03_interventions
+      - 04_width_trend
+      - 05_steps_and_heun
+      - 08_physical_parameters
+      - 09_controls
+      - 13_summary
     do:
       cmd: python -m physnb.project write_code ${item}
       deps:
@@ -82,6 +91,7 @@ stages:
     outs:
       - build/notebooks/${item.profile}/00_tasks.json: {cache: false}
       - figures/${item.profile}/tasks.png: *in_git
+      - figures/${item.profile}/tasks.pdf: *in_git
       - data/results/${item.profile}/change_baselines.csv: *in_git
       - data/results/${item.profile}/check_validation.csv: *in_git
 
@@ -107,8 +117,11 @@ stages:
     outs:
       - build/notebooks/${item.profile}/${item.backbone}/01_inversion_fidelity.json: {cache: false}
       - figures/${item.profile}/${item.backbone}/reconstruction.png: *in_git
+      - figures/${item.profile}/${item.backbone}/reconstruction.pdf: *in_git
       - figures/${item.profile}/${item.backbone}/recovered_noise.png: *in_git
+      - figures/${item.profile}/${item.backbone}/recovered_noise.pdf: *in_git
       - figures/${item.profile}/${item.backbone}/step_size.png: *in_git
+      - figures/${item.profile}/${item.backbone}/step_size.pdf: *in_git
       - data/results/${item.profile}/${item.backbone}/psnr.csv: *in_git
       - data/results/${item.profile}/${item.backbone}/recovered_noise.csv: *in_git
       - data/results/${item.profile}/${item.backbone}/step_size.csv: *in_git
@@ -124,6 +137,7 @@ stages:
       - profile.02_probe_heatmaps.scenes
       - profile.02_probe_heatmaps.steps
       - profile.02_probe_heatmaps.integrator
+      - profile.02_probe_heatmaps.located
     deps:
       - build/code/02_probe_heatmaps/record.txt
       - data/datasets/${item.dataset}
@@ -141,6 +155,10 @@ stages:
       - physnb/video.py
       - physnb/record.py
       - physnb/store.py
+      - physnb/attention.py
+      - physnb/tokens.py
+      - physnb/probes/logistic.py
+      - physnb/probes/probe.py
     outs:
       - data/activations/${item.profile}/${item.backbone}/${item.dataset}
 
@@ -160,42 +178,106 @@ stages:
       - figures/${item.profile}/${item.backbone}/${item.dataset}: *in_git
       - data/results/${item.profile}/${item.backbone}/${item.dataset}: *in_git
 
+  sweep: # frozen: the mini profile's long sweeps, whose tables are in git. The next four stages draw from them.
+    foreach:
+      interventions-mini-wan: {notebook: 03_interventions, backbone: mini-wan, tables: interventions}
+      interventions-mini-cogvideox: {notebook: 03_interventions, backbone: mini-cogvideox, tables: interventions}
+      interventions-mini-ltx: {notebook: 03_interventions, backbone: mini-ltx, tables: interventions}
+      widths: {notebook: 04_width_trend, backbone: mini-wan, tables: widths}
+      steps-mini-wan: {notebook: 05_steps_and_heun, backbone: mini-wan, tables: steps}
+      controls-mini-wan: {notebook: 09_controls, backbone: mini-wan, tables: controls}
+      controls-mini-cogvideox: {notebook: 09_controls, backbone: mini-cogvideox, tables: controls}
+      controls-mini-ltx: {notebook: 09_controls, backbone: mini-ltx, tables: controls}
+    do:
+      frozen: true
+      cmd: python -m physnb.project sweep ${item.notebook} ${item.backbone}
+      deps:
+        - build/code/${item.notebook}/record.txt
+        - physnb/weights/${item.backbone}
+      outs:
+        - data/sweeps/mini/${item.backbone}/${item.tables}: *in_git
+
+  # Where no stored table matches, as under the paper profile, these four run the sweep themselves.
   interventions:
     matrix:
       profile: ["${profile.name}"]
-      backbone: ${profile.intervened}
+      backbone: ${profile.generators}
     cmd: python -m physnb.project run 03_interventions ${item.backbone}
     params: [profile.03_interventions]
     deps:
       - build/code/03_interventions/all.txt
       - data/datasets/${profile.03_interventions.dataset}
       - data/models/${item.backbone}.json
-      - physnb/backbones
-      - physnb/cache.py
-      - physnb/clips.py
-      - physnb/flow.py
-      - physnb/frames.py
-      - physnb/hooks.py
-      - physnb/integrators.py
-      - physnb/mini/draw.py
-      - physnb/mini/world.py
+      - data/sweeps/mini
       - physnb/plot
       - physnb/probes
-      - physnb/record.py
-      - physnb/sweep.py
-      - physnb/video.py
     outs:
       - build/notebooks/${item.profile}/${item.backbone}/03_interventions.json: {cache: false}
       - figures/${item.profile}/${item.backbone}/interventions.png: *in_git
+      - figures/${item.profile}/${item.backbone}/interventions.pdf: *in_git
       - figures/${item.profile}/${item.backbone}/intervention_controls.png: *in_git
+      - figures/${item.profile}/${item.backbone}/intervention_controls.pdf: *in_git
       - figures/${item.profile}/${item.backbone}/intervention_examples.png: *in_git
+      - figures/${item.profile}/${item.backbone}/intervention_examples.pdf: *in_git
       - data/results/${item.profile}/${item.backbone}/interventions.csv: *in_git
       - data/results/${item.profile}/${item.backbone}/intervention_contrasts.csv: *in_git
+
+  width:
+    matrix:
+      profile: ["${profile.name}"]
+    cmd: python -m physnb.project run 04_width_trend
+    params: [profile.04_width_trend]
+    deps:
+      - build/code/04_width_trend/all.txt
+      - data/results/${item.profile}
+      - data/sweeps/mini
+      - physnb/plot
+      - physnb/probes
+    outs:
+      - build/notebooks/${item.profile}/04_width_trend.json: {cache: false}
+      - figures/${item.profile}/width: *in_git
+      - data/summaries/${item.profile}/width: *in_git
+
+  steps:
+    matrix:
+      profile: ["${profile.name}"]
+      backbone: ${profile.stepped}
+    cmd: python -m physnb.project run 05_steps_and_heun ${item.backbone}
+    params: [profile.05_steps_and_heun]
+    deps:
+      - build/code/05_steps_and_heun/all.txt
+      - data/datasets/${profile.05_steps_and_heun.dataset}
+      - data/models/${item.backbone}.json
+      - data/sweeps/mini
+      - physnb/plot
+      - physnb/probes
+    outs:
+      - build/notebooks/${item.profile}/${item.backbone}/05_steps_and_heun.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/steps: *in_git
+      - data/results/${item.profile}/${item.backbone}/steps: *in_git
+
+  controls:
+    matrix:
+      profile: ["${profile.name}"]
+      backbone: ${profile.controlled}
+    cmd: python -m physnb.project run 09_controls ${item.backbone}
+    params: [profile.09_controls]
+    deps:
+      - build/code/09_controls/all.txt
+      - data/datasets/${profile.09_controls.dataset}
+      - data/models/${item.backbone}.json
+      - data/sweeps/mini
+      - physnb/plot
+      - physnb/probes
+    outs:
+      - build/notebooks/${item.profile}/${item.backbone}/09_controls.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/controls: *in_git
+      - data/results/${item.profile}/${item.backbone}/controls: *in_git
 
   parameters:
     matrix:
       profile: ["${profile.name}"]
-      backbone: ${profile.regressed}
+      backbone: ${profile.backbones}
       dataset: ["${profile.08_physical_parameters.dataset}"]
     cmd: python -m physnb.project run 08_physical_parameters ${item.backbone} ${item.dataset}
     params: [profile.08_physical_parameters]
@@ -258,7 +340,9 @@ stages:
     matrix:
       profile: ["${profile.name}"]
     cmd: python -m physnb.project run 13_summary
+    params: [profile.13_summary]
     deps:
+      - data/summaries/${item.profile}/width
       - build/code/13_summary/all.txt
       - data/results/${item.profile}
       - physnb/plot
@@ -266,4 +350,13 @@ stages:
     outs:
       - build/notebooks/${item.profile}/13_summary.json: {cache: false}
       - figures/${item.profile}/summary_accuracy.png: *in_git
+      - figures/${item.profile}/summary_accuracy.pdf: *in_git
       - figures/${item.profile}/summary_heatmaps.png: *in_git
+      - figures/${item.profile}/summary_heatmaps.pdf: *in_git
+      - figures/${item.profile}/summary_interventions.png: *in_git
+      - figures/${item.profile}/summary_interventions.pdf: *in_git
+      - figures/${item.profile}/summary_parameters.png: *in_git
+      - figures/${item.profile}/summary_parameters.pdf: *in_git
+      - figures/${item.profile}/summary_claims.png: *in_git
+      - figures/${item.profile}/summary_claims.pdf: *in_git
+      - data/summaries/${item.profile}/claims.csv: *in_git

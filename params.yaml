@@ -9,15 +9,24 @@ mini: &mini
   downloads: []
   illustrated: [voe] # by notebook 00
   sampled: [mini-wan, mini-cogvideox, mini-ltx] # and checked against the simulator
-  intervened: [mini-wan] # by notebook 03
-  regressed: [mini-wan] # by notebook 08
+  stepped: [mini-wan] # by notebook 05
+  controlled: [mini-wan, mini-cogvideox, mini-ltx] # by notebook 09
   main_job: [tasks@mini-voe, fidelity@mini-mini-wan, heatmap@mini-mini-wan-voe] # make heatmap
   00_tasks: {scenes: null, seeds: 20}
   01_inversion_fidelity: {dataset: voe, steps: 20, published_steps: 100, count: 16, step_counts: [5, 10, 20, 40]}
-  02_probe_heatmaps: {protocol: ours, scenes: null, steps: 20, integrator: euler, seeds: null}
+  02_probe_heatmaps: {protocol: ours, scenes: null, steps: 20, integrator: euler, seeds: null, located: 32}
   03_interventions: {dataset: voe, scenes: null, count: 36, steps: 20, integrator: heun, alphas: [0.25, 0.5, 1.0]}
+  04_width_trend: {dataset: voe-360, widths: [32, 64, 128, 192], training_seeds: 3, training_steps: 1600}
+  05_steps_and_heun:
+    dataset: voe-360
+    step_counts: [2, 4, 10, 20, 40, 60, 80, 100]
+    coarse: 20
+    count: 16
+    call_counts: [4, 10, 20, 30, 40, 50, 60, 80, 100]
+    seeds: 20
   08_physical_parameters: {dataset: parabolas, targets: [x0, y0, vx0, vy0], scenes: null, steps: 20, seeds: 20}
-  13_summary: {}
+  09_controls: {dataset: voe, scenes: null, steps: 20, seeds: 20, permutations: 199}
+  13_summary: {dataset: voe-360, regressed: parabolas}
 
 paper: &paper
   name: paper
@@ -28,14 +37,24 @@ paper: &paper
   downloads: [intphys, inflevel, phyworld]
   illustrated: []
   sampled: []
-  intervened: *generators
-  regressed: *backbones
+  stepped: [wan-1.3b]
+  controlled: *generators
   main_job: [heatmap@paper-wan-1.3b-intphys]
   01_inversion_fidelity: {dataset: intphys, steps: 20, published_steps: 100, count: 8, step_counts: [10, 20, 40]}
-  02_probe_heatmaps: {protocol: ours, scenes: null, steps: 100, integrator: euler, seeds: null}
-  03_interventions: {dataset: intphys, scenes: null, count: 36, steps: 100, integrator: euler, alphas: [0.25, 0.5, 1.0]}
+  02_probe_heatmaps: {protocol: ours, scenes: null, steps: 100, integrator: euler, seeds: null, located: 32}
+  03_interventions: {dataset: intphys, scenes: null, count: 36, steps: 100, integrator: euler, alphas: [0.25, 0.5, 1.0], rerun: true}
+  04_width_trend: {dataset: intphys}
+  05_steps_and_heun:
+    dataset: intphys
+    step_counts: [2, 4, 10, 20, 40, 60, 80, 100]
+    coarse: 20
+    count: 8
+    call_counts: [4, 10, 20, 30, 40, 50, 60, 80, 100]
+    seeds: 20
+    rerun: true
   08_physical_parameters: {dataset: phyworld, targets: [x0, y0, vx0], scenes: null, steps: 100, seeds: 20}
-  13_summary: {}
+  09_controls: {dataset: intphys, scenes: null, steps: 100, seeds: 20, permutations: 199, rerun: true}
+  13_summary: {dataset: intphys, regressed: phyworld}
 
 # The folder of a copy of your own, which is only read. With null, the dataset is downloaded to data/downloads.
 copies: {intphys: null, inflevel: null, phyworld: null}

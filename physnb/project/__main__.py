@@ -59,6 +59,12 @@ def record(name: str, backbone: str, dataset: str) -> None:
     run(name, backbone, dataset, recording_only=True)
 
 
+def sweep(name: str, backbone: str) -> None:
+    """A frozen sweep of the mini profile, afresh. Notebook 04 has one backbone, and so no such parameter."""
+    given = {} if name == "04_width_trend" else {"backbone": backbone}
+    _execute(name, notebooks.parameters(name, "mini") | given | {"rerun": True}, "", recording_only=True)
+
+
 def vjepa2() -> None:
     _execute("02_probe_heatmaps", notebooks.parameters("02_probe_heatmaps", "mini") | VJEPA2, "voe-360")
 
@@ -76,7 +82,15 @@ def batch(backbone: str, dataset: str) -> None:
     if is_generator(backbone, sources.revision(backbone)):
         run("01_inversion_fidelity", backbone)
         run("03_interventions", backbone)
+        run("05_steps_and_heun", backbone)
     run("08_physical_parameters", backbone, profile["08_physical_parameters"]["dataset"])
+    run("09_controls", backbone)
+
+
+def sweeps() -> None:
+    """Every frozen sweep that dvc.yaml lists."""
+    for one in sources.stages()["sweep"]["foreach"].values():
+        sweep(one["notebook"], one["backbone"])
 
 
 def _repro(*arguments: str) -> None:
@@ -98,6 +112,17 @@ def fetch() -> None:
 
 
 if __name__ == "__main__":
-    of_stages = dataset, train, samples, run, record, vjepa2, sources.model, sources.download, notebooks.write_code
-    commands = (*of_stages, batch, main_job, fetch, cost, notebooks.refresh)
+    of_stages = (
+        dataset,
+        train,
+        samples,
+        run,
+        record,
+        sweep,
+        vjepa2,
+        sources.model,
+        sources.download,
+        notebooks.write_code,
+    )
+    commands = (*of_stages, batch, sweeps, main_job, fetch, cost, notebooks.refresh)
     {command.__name__: command for command in commands}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]

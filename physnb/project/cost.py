@@ -33,9 +33,18 @@ def intervention_passes(blocks: int, steps: int, integrator: str, alphas: list[f
     return 2 * path + (2 + blocks * len(alphas)) * (path + score) + blocks * score
 
 
+def step_passes(step_counts: list[int], coarse: int, call_counts: list[int], **_: Any) -> tuple[int, int, int]:
+    """In notebook 05: the passes and paths of each probed clip, and the passes of each whose whole path is measured."""
+    few = [n for n in step_counts if n <= coarse]
+    heun = {*few, *(n // 2 for n in step_counts if n % 4 == 0)}
+    halves = [n // 2 for n in 2 * step_counts + few] + list(heun)
+    return sum(halves) + len(halves), len(halves), 12 * max(step_counts) + 3 * len(CALLS) * sum(call_counts)
+
+
 def stages(profile: dict[str, Any]) -> pd.DataFrame:
     rows, fidelity = [], profile["01_inversion_fidelity"]
     corrupted, regressed = profile["03_interventions"], profile["08_physical_parameters"]
+    stepped, controlled = profile["05_steps_and_heun"], profile["09_controls"]
     for name in profile["backbones"]:
         model, generator = PUBLISHED[name], name in profile["generators"]
         passes, levels = (heatmap_passes(**profile["02_probe_heatmaps"]), 12) if generator else (2, 2)
@@ -47,15 +56,27 @@ def stages(profile: dict[str, Any]) -> pd.DataFrame:
         if generator:
             count = fidelity["count"]
             rows.append([f"fidelity@{profile['name']}-{name}", count, count * fidelity_passes(**fidelity), 0])
-        if name in profile["intervened"]:
             count, passes = 2 * corrupted["count"], intervention_passes(model.blocks, **corrupted)
             stored = count * (3 * model.frames * 256**2 + (len(corrupted["alphas"]) + 1) * model.blocks * cell) / 1e9
             rows.append([f"interventions@{profile['name']}-{name}", count, count * passes, stored])
-        if name in profile["regressed"]:
-            clips, arms = DOWNLOADS[regressed["dataset"]].clips, 4 if generator else 2
-            passes = arms * (regressed["steps"] // 2 + 1 if generator else 1)
-            stored = clips * (arms * cell + 2 * model.text_tokens * _TEXT_ROW) / 1e9
-            rows.append([f"parameters@{profile['name']}-{name}-{regressed['dataset']}", clips, clips * passes, stored])
+        if name in profile["stepped"]:
+            clips, (each, paths, whole) = DOWNLOADS[stepped["dataset"]].clips, step_passes(**stepped)
+            rows.append(
+                [
+                    f"steps@{profile['name']}-{name}",
+                    clips,
+                    clips * each + stepped["count"] * whole,
+                    clips * paths * cell / 1e9,
+                ]
+            )
+        if name in profile["controlled"]:
+            clips, score = DOWNLOADS[controlled["dataset"]].clips, controlled["steps"] // 2 + 1
+            passes = 2 * score + 6 if generator else 2  # shuffled; half the clips relit twice; noised forward
+            rows.append([f"controls@{profile['name']}-{name}", clips, clips * passes, clips * 4 * cell / 1e9])
+        clips, arms = DOWNLOADS[regressed["dataset"]].clips, 4 if generator else 2
+        passes = arms * (regressed["steps"] // 2 + 1 if generator else 1)
+        stored = clips * (arms * cell + 2 * model.text_tokens * _TEXT_ROW) / 1e9
+        rows.append([f"parameters@{profile['name']}-{name}-{regressed['dataset']}", clips, clips * passes, stored])
     return pd.DataFrame(rows, columns=["stage", "clips", "transformer passes", "disk GB"]).set_index("stage")
 
 

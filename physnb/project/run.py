@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ import physnb
 from physnb.cache import METHOD
 from physnb.datasets.download import DOWNLOADS
 from physnb.files import digest, replacing
-from physnb.names import BACKBONES, SIMULATED
+from physnb.names import BACKBONES, SIMULATED, is_generator
 from physnb.project import sources
 from physnb.protocols import named
 
@@ -79,6 +79,12 @@ class Run:
             print(f"torch finds no usable GPU, so {self.backbone} runs on the CPU. See docs/paper.md.", file=sys.stderr)
         return model
 
+    def generator(self, **options: Any) -> Any:
+        """`model`, for a notebook that runs the sampler."""
+        if not is_generator(self.backbone, sources.revision(self.backbone)):
+            raise ValueError(f"{self.backbone} is an encoder, and has no sampler to run. Choose a generator.")
+        return self.model(**options)
+
     def activations(
         self,
         arm: str,
@@ -107,44 +113,42 @@ class Run:
             physnb.save_activations(acts, path)
         return physnb.open_activations(path) if self.save else acts
 
+    def digest(self) -> str:
+        """What a function that uses this run depends on: the backbone's weights."""
+        return sources.weights(self.backbone)
+
+    def sweep(
+        self,
+        name: str,
+        function: Callable[[], Mapping[str, pd.DataFrame]],
+        rerun: bool | None = None,
+        folder: str = "data/sweeps",
+    ) -> dict[str, pd.DataFrame]:
+        """The named tables of `function()`, read from the checkout if the same code, weights and settings made them.
+
+        `rerun` True always runs it, and False never does.
+        """
+        from physnb.project.sweeps import kept
+
+        return kept(function, self.path(folder, name), rerun, self.save)
+
     def settings(self, acts: xr.DataArray, clips: physnb.Clips, **more: Any) -> None:
         """Keep what the tables beside it were made from."""
         if self.save:
             made = {"revision": acts.attrs["revision"], **acts.attrs["settings"], "clips": clips.digest(), **more}
             sources.write_json(self.path("data/results", "settings.json"), made)
 
-    def studies(self, name: str) -> pd.DataFrame:
-        """One table of notebook 02, for each of the profile's datasets and each backbone that has it.
-
-        A table made on other clips or splits than the dataset's first cannot be compared, and is left out with a note.
-        """
-        tables = []
-        for dataset in sources.params()[self.profile]["datasets"]:
-            found = {file.parts[-3]: file for file in self.path("data/results", "").glob(f"*/{dataset}/{name}.csv")}
-            first = None
-            for backbone in [*(known for known in BACKBONES if known in found), *sorted(found - BACKBONES.keys())]:
-                made = json.loads(found[backbone].with_name("settings.json").read_bytes())
-                how = {key: made[key] for key in ("protocol", "seeds", "clips")}
-                if how != (first := first or how):
-                    note = f"Left out: the {name} of {backbone} on {dataset}, made with {how} and not {first}."
-                    print(note, file=sys.stderr)
-                    continue
-                table = pd.read_csv(found[backbone], dtype={"split": str, "category": str})
-                tables.append(table.assign(dataset=shown_name(dataset), backbone=backbone, protocol=made["protocol"]))
-        if not tables:
-            raise FileNotFoundError(f"The {self.profile} profile has no results yet. `make heatmap` makes the first.")
-        return pd.concat(tables, ignore_index=True)
-
-    def table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+    def table(self, name: str, table: pd.DataFrame, folder: str = "data/results") -> pd.DataFrame:
         """Keep a result table as CSV, and hand it back."""
         if self.save:
-            with replacing(self.path("data/results", f"{name}.csv")) as scratch:
+            with replacing(self.path(folder, f"{name}.csv")) as scratch:
                 table.round(4).to_csv(scratch, index=any(table.index.names))
         return table
 
     def figure(self, name: str, figure: Figure) -> Figure:
-        """Keep a figure as PNG, and hand it back."""
+        """Keep a figure as PNG and as PDF, and hand it back."""
+        from physnb.plot.style import save
+
         if self.save:
-            with replacing(self.path("figures", f"{name}.png")) as scratch:
-                figure.savefig(scratch, format="png", metadata={"Software": None})
+            save(figure, self.path("figures", name))
         return figure

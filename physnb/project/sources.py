@@ -21,6 +21,10 @@ def params() -> dict[str, Any]:
     return yaml.safe_load((ROOT / "params.yaml").read_bytes())
 
 
+def stages() -> dict[str, Any]:
+    return yaml.safe_load((ROOT / "dvc.yaml").read_bytes())["stages"]
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

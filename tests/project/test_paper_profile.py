@@ -21,7 +21,7 @@ BACKBONES = PAPER["backbones"] if os.environ.get("PHYSNB_ALL") else ["wan-1.3b",
 
 
 def checkout(folder):
-    for name in ("physnb", "notebooks", "figures/mini", "data/results/mini", "data/training"):
+    for name in ("physnb", "notebooks", "figures/mini", "data/results/mini", "data/sweeps/mini", "data/training"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / ".dvc").mkdir()
     for name in ("dvc.yaml", "dvc.lock", ".dvc/config", ".dvcignore", ".gitignore"):
@@ -36,11 +36,13 @@ def test_one_line_switches_to_the_paper_and_its_stages_reach_their_figures(tmp_p
     profile = params["profile"]
     assert profile["name"] == "paper"
     profile.update(backbones=BACKBONES, generators=[name for name in profile["generators"] if name in BACKBONES])
-    profile.update(intervened=list(profile["generators"]), regressed=list(BACKBONES))
+    profile.update(controlled=list(profile["generators"]))
     profile["01_inversion_fidelity"].update(steps=2, published_steps=3, count=2, step_counts=[5, 10])
     profile["02_probe_heatmaps"].update(steps=2, seeds=2)
     profile["03_interventions"].update(steps=2, count=2, alphas=[0.5])
+    profile["05_steps_and_heun"].update(step_counts=[2, 4], coarse=2, count=2, call_counts=[2, 4], seeds=2)
     profile["08_physical_parameters"].update(steps=2, seeds=2, targets=["x0", "vx0"])
+    profile["09_controls"].update(steps=2, seeds=2, permutations=3)
     params["copies"] = {
         name: str(getattr(miniatures, name)(tmp_path / f"my {name}")) for name in ("intphys", "inflevel")
     }
@@ -58,7 +60,7 @@ def test_one_line_switches_to_the_paper_and_its_stages_reach_their_figures(tmp_p
     def of_mini():
         files = [
             file
-            for top in ("figures", "data/results", "data/activations")
+            for top in ("figures", "data/results", "data/sweeps", "data/activations")
             for file in (folder / top).rglob("mini/**/*")
         ]
         stages = yaml.safe_load((folder / "dvc.lock").read_text())["stages"]
@@ -76,14 +78,24 @@ def test_one_line_switches_to_the_paper_and_its_stages_reach_their_figures(tmp_p
 
     run("physnb.project", "main_job")
     assert [file.parent.name for file in (folder / "figures/paper").rglob("heatmap.png")] == ["intphys"]
-    run("dvc", "repro", "fidelity", "heatmap", "interventions")
+    run("dvc", "repro", "fidelity", "heatmap", "interventions", "steps", "controls")
     for one in encoders:  # only notebook 08 has prompts that were not fetched
         one.rename(one.with_name("text_encoder"))
     run("dvc", "repro")
     run("dvc", "checkout", "dvc.yaml")
     assert len(list((folder / "figures/paper").rglob("heatmap.png"))) == 2 * len(BACKBONES)
-    of_wan = (f"wan-1.3b/{name}" for name in ("reconstruction", "interventions", "phyworld/predictions"))
-    for figure in ("summary_accuracy", "summary_heatmaps", *of_wan):
+    of_wan = (
+        f"wan-1.3b/{name}"
+        for name in (
+            "reconstruction",
+            "interventions",
+            "steps/heun",
+            "controls/arms",
+            "phyworld/predictions",
+            "intphys/token_maps",
+        )
+    )
+    for figure in ("summary_accuracy", "summary_heatmaps", "summary_claims", "width/bubbles", *of_wan):
         assert (folder / "figures/paper" / f"{figure}.png").stat().st_size > 10_000
     headline = pd.read_csv(folder / "data/results/paper/wan-1.3b/inflevel/headline.csv")
     assert set(headline.category) == {"gravity", "solidity", "continuity"} and headline.arm.nunique() == 6

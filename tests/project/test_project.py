@@ -9,7 +9,7 @@ from dvc.repo import Repo
 
 import physnb
 from physnb.cache import METHOD
-from physnb.project import ROOT, Run, notebooks, sources
+from physnb.project import ROOT, Run, notebooks, results, sources
 from physnb.project.__main__ import VJEPA2
 
 NAMES = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
@@ -46,7 +46,7 @@ def test_only_code_reaches_the_costly_stages():
     notebook.cells.append(nbformat.v4.new_code_cell("1"))
     assert notebooks.code(notebook) != before
     recording = notebooks.code(notebooks.read("02_probe_heatmaps", recording_only=True))
-    assert "run.activations" in recording and "probe_grid" not in recording
+    assert "run.activations" in recording and "plot.heatmap" not in recording
 
 
 @pytest.mark.parametrize(
@@ -59,12 +59,38 @@ def test_only_code_reaches_the_costly_stages():
         ("02_probe_heatmaps", {"scenes": 5, "steps": 2, "seeds": 2}),
         ("02_probe_heatmaps", {"dataset": "voe-360", "scenes": 5, "steps": 2, "protocol": "released"}),
         ("03_interventions", {"dataset": "voe-360", "scenes": 5, "count": 2, "steps": 2, "alphas": [0.5]}),
+        (
+            "05_steps_and_heun",
+            {"scenes": 5, "step_counts": [2, 4], "coarse": 2, "count": 2, "call_counts": [2, 4], "seeds": 2},
+        ),
+        ("09_controls", {"scenes": 5, "steps": 2, "seeds": 2, "permutations": 3}),
         ("08_physical_parameters", {"scenes": 10, "steps": 2, "seeds": 2, "targets": ["x0"]}),
     ],
 )
 def test_a_notebook_runs_for_another_backbone(name, values, tiny_folder, tmp_path):
     executed = notebooks.execute(name, values | {"backbone": str(tiny_folder)}, tmp_path / "out.ipynb")
     assert any("image/png" in out.get("data", {}) for cell in executed.cells for out in cell.get("outputs", []))
+
+
+def test_the_width_experiment_trains_and_probes_when_no_table_matches(tmp_path):
+    training = {"widths": [32, 64], "blocks": 1, "training_seeds": 2, "training_steps": 2, "training_clips": 16}
+    executed = notebooks.execute(
+        "04_width_trend", training | {"scenes": 5, "steps": 2, "seeds": 2}, tmp_path / "o.ipynb"
+    )
+    assert "width 32 minus width 64" in str([cell.get("outputs") for cell in executed.cells])
+
+
+def test_the_controls_run_for_an_encoder(folder_of, tmp_path):
+    values = {"backbone": str(folder_of("videomae")), "dataset": "voe-360", "scenes": 5, "seeds": 2, "permutations": 3}
+    outputs = str(
+        [cell.get("outputs") for cell in notebooks.execute("09_controls", values, tmp_path / "o.ipynb").cells]
+    )
+    assert "shuffled frames" in outputs and "forward noising" not in outputs
+
+
+def test_every_figure_is_a_png_and_a_pdf():
+    found = [{file.with_suffix("") for file in (ROOT / "figures/mini").rglob(f"*.{kind}")} for kind in ("png", "pdf")]
+    assert found[0] == found[1]
 
 
 def test_held_activations_are_opened_without_a_model_only_if_they_match(tiny_folder, clips, tmp_path, monkeypatch):
@@ -109,7 +135,7 @@ def test_the_frozen_vjepa2_table_is_of_todays_clips_splits_and_settings():
     assert (made["clips"], made["method"], made["frames"]) == (clips.digest(), METHOD, VJEPA2["frames"])
     assert (made["protocol"], len(made["revision"]), len(clips)) == ("ours", 40, 360)
     today = physnb.probe_grid(physnb.baselines.first_minus_last(clips))
-    splits = Run("mini").studies("splits").query("dataset == 'voe-360' and arm == 'trained'")
+    splits = results.studies("mini", "splits").query("dataset == 'voe-360' and arm == 'trained'")
     assert splits.groupby("backbone").split.agg(list).tolist() == [today.split.tolist()] * (len(MINI["backbones"]) + 1)
 
 
