@@ -69,6 +69,29 @@ stages:
       outs:
         - build/code/${item}: {cache: false}
 
+  # The stages that depend on these tables run the sweep themselves where none matches, as under the paper profile.
+  sweep: # frozen: the mini profile's long sweeps, whose tables are in git
+    foreach:
+      step-sizes-mini-wan: {notebook: 01_inversion_fidelity, backbone: mini-wan, tables: step_sizes}
+      step-sizes-mini-cogvideox: {notebook: 01_inversion_fidelity, backbone: mini-cogvideox, tables: step_sizes}
+      step-sizes-mini-ltx: {notebook: 01_inversion_fidelity, backbone: mini-ltx, tables: step_sizes}
+      interventions-mini-wan: {notebook: 03_interventions, backbone: mini-wan, tables: interventions}
+      interventions-mini-cogvideox: {notebook: 03_interventions, backbone: mini-cogvideox, tables: interventions}
+      interventions-mini-ltx: {notebook: 03_interventions, backbone: mini-ltx, tables: interventions}
+      widths: {notebook: 04_width_trend, backbone: mini-wan, tables: widths}
+      steps-mini-wan: {notebook: 05_steps_and_heun, backbone: mini-wan, tables: steps}
+      controls-mini-wan: {notebook: 09_controls, backbone: mini-wan, tables: controls}
+      controls-mini-cogvideox: {notebook: 09_controls, backbone: mini-cogvideox, tables: controls}
+      controls-mini-ltx: {notebook: 09_controls, backbone: mini-ltx, tables: controls}
+    do:
+      frozen: true
+      cmd: python -m physnb.project sweep ${item.notebook} ${item.backbone}
+      deps:
+        - build/code/${item.notebook}/record.txt
+        - physnb/weights/${item.backbone}
+      outs:
+        - data/sweeps/mini/${item.backbone}/${item.tables}: *in_git
+
   tasks:
     matrix:
       profile: ["${profile.name}"]
@@ -104,6 +127,7 @@ stages:
     deps:
       - build/code/01_inversion_fidelity/all.txt
       - data/datasets/${profile.01_inversion_fidelity.dataset}
+      - data/sweeps/mini
       - data/models/${item.backbone}.json
       - physnb/backbones
       - physnb/flow.py
@@ -178,26 +202,6 @@ stages:
       - figures/${item.profile}/${item.backbone}/${item.dataset}: *in_git
       - data/results/${item.profile}/${item.backbone}/${item.dataset}: *in_git
 
-  sweep: # frozen: the mini profile's long sweeps, whose tables are in git. The next four stages draw from them.
-    foreach:
-      interventions-mini-wan: {notebook: 03_interventions, backbone: mini-wan, tables: interventions}
-      interventions-mini-cogvideox: {notebook: 03_interventions, backbone: mini-cogvideox, tables: interventions}
-      interventions-mini-ltx: {notebook: 03_interventions, backbone: mini-ltx, tables: interventions}
-      widths: {notebook: 04_width_trend, backbone: mini-wan, tables: widths}
-      steps-mini-wan: {notebook: 05_steps_and_heun, backbone: mini-wan, tables: steps}
-      controls-mini-wan: {notebook: 09_controls, backbone: mini-wan, tables: controls}
-      controls-mini-cogvideox: {notebook: 09_controls, backbone: mini-cogvideox, tables: controls}
-      controls-mini-ltx: {notebook: 09_controls, backbone: mini-ltx, tables: controls}
-    do:
-      frozen: true
-      cmd: python -m physnb.project sweep ${item.notebook} ${item.backbone}
-      deps:
-        - build/code/${item.notebook}/record.txt
-        - physnb/weights/${item.backbone}
-      outs:
-        - data/sweeps/mini/${item.backbone}/${item.tables}: *in_git
-
-  # Where no stored table matches, as under the paper profile, these four run the sweep themselves.
   interventions:
     matrix:
       profile: ["${profile.name}"]
@@ -340,7 +344,7 @@ stages:
     matrix:
       profile: ["${profile.name}"]
     cmd: python -m physnb.project run 13_summary
-    params: [profile.13_summary]
+    params: [profile.13_summary, profile.03_interventions.dataset, profile.05_steps_and_heun.dataset, profile.09_controls.dataset]
     deps:
       - data/summaries/${item.profile}/width
       - build/code/13_summary/all.txt

@@ -40,7 +40,7 @@ paper: &paper
   stepped: [wan-1.3b]
   controlled: *generators
   main_job: [heatmap@paper-wan-1.3b-intphys]
-  01_inversion_fidelity: {dataset: intphys, steps: 20, published_steps: 100, count: 8, step_counts: [10, 20, 40]}
+  01_inversion_fidelity: {dataset: intphys, steps: 20, published_steps: 100, count: 8, step_counts: [10, 20, 40], rerun: true}
   02_probe_heatmaps: {protocol: ours, scenes: null, steps: 100, integrator: euler, seeds: null, located: 32}
   03_interventions: {dataset: intphys, scenes: null, count: 36, steps: 100, integrator: euler, alphas: [0.25, 0.5, 1.0], rerun: true}
   04_width_trend: {dataset: intphys}

@@ -32,7 +32,10 @@ def curves(ax: Any, table: pd.DataFrame, x: str, by: str, value: str = "accuracy
     ticks = np.unique(table[x])
     if log:
         ax.set_xscale("log")
-        ticks = ticks[np.r_[np.diff(np.log(ticks)) > 0.11 * np.log(ticks[-1] / ticks[0]), True]]
+        gap, spaced = (ticks[-1] / ticks[0]) ** 0.09, [ticks[-1]]
+        for tick in ticks[-2::-1]:  # only as many as have room
+            spaced += [tick] * int(spaced[-1] / tick > gap)
+        ticks = np.array(spaced)
     ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.minorticks_off()
     ax.set(xlabel=x, ylabel=value)

@@ -40,7 +40,14 @@ def overlay(videos: np.ndarray, maps: xr.Dataset, labels: Sequence[str], frames:
                 image = ax.imshow(np.hstack(list(one[slices])), extent=extent, alpha=0.72, **look)
                 frame, y, x = np.unravel_index(one.argmax(), one.shape)
                 for place in np.flatnonzero(slices == frame):
-                    ax.plot(place + (x + 0.5) / one.shape[2], (y + 0.5) / one.shape[1], "X", color="white", mec="black")
+                    ax.plot(
+                        place + (x + 0.5) / one.shape[2],
+                        (y + 0.5) / one.shape[1],
+                        "X",
+                        ms=8,
+                        color="white",
+                        mec="black",
+                    )
             row[0].set_ylabel(name)
             drawn.colorbar(image, ax=row, aspect=7, pad=0.01).set_label(meaning, fontsize=6)
         for ax in flat:

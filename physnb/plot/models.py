@@ -107,11 +107,11 @@ def bubbles(panels: Mapping[str, pd.DataFrame], title: str = "") -> Figure:
 def claims(table: pd.DataFrame, title: str = "") -> Figure:
     """`gain` from `low` to `high`: a row for each `claim` and `control`, and a dot for each `model`."""
     table = table.assign(row=table.claim + "\n(" + table.control + ")")
-    with figure(size=(8, 0.4 * table.row.nunique() + 1.6), title=title) as (drawn, (ax,)):
+    with figure(size=(8.5, 0.4 * table.row.nunique() + 1.6), title=title) as (drawn, (ax,)):
         ax.axvspan(-MARGIN, MARGIN, color="0.92", label=f"within {MARGIN}")
         chance(ax, 0, vertical=True, label="no gain")
         dots(ax, table, "row", "model", "gain")
-        ax.set(xlabel="gain over the control, in accuracy, R² or violations")
+        ax.set(xlabel="gain over the control, in accuracy, alarms, R² or violations")
         ax.tick_params(axis="y", labelsize=7.5)
         drawn.legend(loc="outside lower center", ncols=5)
     return drawn

@@ -118,11 +118,13 @@ def judged(gain: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> dict[str
     return {"gain": gain, "low": low, "high": high, "verdict": list(map(verdict, low, high))}
 
 
-def judged_means(gains: pd.DataFrame) -> pd.DataFrame:
-    """`judged`, for a family of claims that are the columns of `gains`, whose rows are independent."""
-    return pd.DataFrame(
-        judged(*(one.to_numpy() for one in (gains.mean(), gains.sem(), gains.count() - 1))), gains.columns
-    )
+def judged_means(gains: pd.DataFrame, grain: float = 0.0) -> pd.DataFrame:
+    """`judged`, for a family of claims that are the columns of `gains`, whose rows are independent.
+
+    Counts move in steps of `grain`, and can all be equal by luck. Their error is at least that of one row a step apart.
+    """
+    estimates = gains.mean(), gains.sem().clip(lower=grain / gains.count()), gains.count() - 1
+    return pd.DataFrame(judged(*(one.to_numpy() for one in estimates)), gains.columns)
 
 
 def with_interval(table: pd.DataFrame, value: str = "accuracy") -> pd.Series:

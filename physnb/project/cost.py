@@ -23,8 +23,8 @@ def heatmap_passes(steps: int, integrator: str, **_: Any) -> int:
 
 def fidelity_passes(steps: int, published_steps: int, step_counts: list[int], **_: Any) -> int:
     """For one clip in notebook 01, at most: its implicit solves stop when they converge."""
-    shown = 8 * steps + 2 * published_steps + 2 * max(step_counts) + 4
-    return shown + sum(37 * count + 31 * round(0.8 * count) for count in step_counts)
+    shown = 8 * steps + 2 * published_steps + 2 * max(step_counts)
+    return shown + sum(37 * count + 31 * round(0.8 * count) + 4 for count in step_counts)
 
 
 def intervention_passes(blocks: int, steps: int, integrator: str, alphas: list[float], **_: Any) -> int:

@@ -8,7 +8,16 @@ from sklearn.preprocessing import StandardScaler
 
 import physnb
 from physnb.probes.splits import deal
-from physnb.probes.statistics import by_split, contrast, over_categories, paired, picked, verdict, verdict_of_none
+from physnb.probes.statistics import (
+    by_split,
+    contrast,
+    judged_means,
+    over_categories,
+    paired,
+    picked,
+    verdict,
+    verdict_of_none,
+)
 from physnb.protocols import PROTOCOLS
 
 TEST = PROTOCOLS["ours"].test_folds
@@ -107,3 +116,8 @@ def test_the_mean_over_categories_is_judged_apart_from_them():
 )
 def test_absence_needs_an_interval_within_the_margin(low, high, expected):
     assert verdict_of_none(low, high) == expected
+
+
+def test_a_few_scenes_without_a_hit_rule_nothing_out():
+    verdicts = [judged_means(pd.DataFrame({"hit": np.zeros(count)}), grain=0.5).verdict.item() for count in (8, 200)]
+    assert verdicts == ["undecided", "does not hold"]
