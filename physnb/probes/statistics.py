@@ -164,7 +164,7 @@ def paired(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy") ->
 def contrast(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy") -> pd.DataFrame:
     """`paired`, where the category "mean" is a claim of its own, outside the categories' correction."""
     families = [[table[(table.category == "mean") == mean] for table in (ours, theirs)] for mean in (False, True)]
-    return pd.concat([paired(*family, value) for family in families if len(family[0])], ignore_index=True)
+    return pd.concat([paired(a, b, value) for a, b in families if len(a)], ignore_index=True)
 
 
 def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5, value: str = "accuracy") -> pd.DataFrame:
