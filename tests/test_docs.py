@@ -2,6 +2,7 @@ import re
 import runpy
 from functools import partial
 
+import pandas as pd
 import pytest
 from helpers import write_video
 
@@ -28,3 +29,15 @@ def test_a_pages_python_runs_from_top_to_bottom(page, clips, tmp_path, monkeypat
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readmes_claims_are_rows_of_the_claims_table():
+    claims = pd.read_csv(ROOT / "data/summaries/mini/claims.csv")
+    lines = PAGES[0].read_text().split("## What holds")[1].split("\n## ")[0].splitlines()
+    rows = [line.strip("| ").split(" | ") for line in lines if line.startswith("| ")][1:]
+    assert len(rows) > 5
+    for claim, published, ours, control, gain, verdict in rows:
+        row = claims[(claims.claim == claim) & (claims.control == control.split(": ")[0])].iloc[0]
+        shown = [float(number) for number in re.findall(r"[-+]?\d\.\d+", f"{ours} {control} {gain}")]
+        stored = row[["ours", "ours_low", "ours_high", "control_value", "gain", "low", "high"]].tolist()
+        assert shown == pytest.approx(stored, abs=0.011) and (published, verdict) == (row.published, row.verdict)
