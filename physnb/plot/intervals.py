@@ -9,7 +9,7 @@ import pandas as pd
 
 from physnb.plot.style import colour
 
-_MARKERS = "osD^vP"  # so that no two arms differ in colour alone
+MARKERS = "osD^vPX"  # so that no two arms differ in colour alone
 
 
 def chance(ax: Any, level: float = 0.5, vertical: bool = False, label: str = "chance") -> None:
@@ -27,7 +27,7 @@ def curves(ax: Any, table: pd.DataFrame, x: str, by: str, value: str = "accuracy
         rows = rows.sort_values(x)
         apart = (index - (len(groups) - 1) / 2) * 0.025
         at = rows[x] * np.exp(apart) if log else rows[x] + apart * (table[x].max() - table[x].min()) / 3
-        look = {"marker": _MARKERS[index % len(_MARKERS)], "markersize": 4, "elinewidth": 0.8, "color": colour(index)}
+        look = {"marker": MARKERS[index % len(MARKERS)], "markersize": 4, "elinewidth": 0.8, "color": colour(index)}
         ax.errorbar(at, rows[value], _reach(rows, value), label=name, **look)
     ticks = np.unique(table[x])
     if log:
@@ -46,7 +46,7 @@ def dots(ax: Any, table: pd.DataFrame, y: str, by: str | None = None, value: str
     names, groups = pd.Index(table[y].unique()), list(table.groupby(by, sort=False)) if by else [(None, table)]
     for index, (name, rows) in enumerate(groups):
         heights = names.get_indexer(rows[y]) + 0.7 * ((index + 0.5) / len(groups) - 0.5)
-        look = {"fmt": _MARKERS[index % len(_MARKERS)], "markersize": 3.5, "elinewidth": 0.9, "color": colour(index)}
+        look = {"fmt": MARKERS[index % len(MARKERS)], "markersize": 3.5, "elinewidth": 0.9, "color": colour(index)}
         ax.errorbar(rows[value], heights, xerr=_reach(rows, value), label=name, **look)
     ax.set_yticks(range(len(names)), names)
     ax.set(xlabel=value, ylim=(len(names) - 0.5, -0.5))

@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import r2_score
 
+from physnb.plot.intervals import MARKERS
 from physnb.plot.style import colour, figure
 
 
@@ -15,11 +16,11 @@ def r2_by_block(table: pd.DataFrame, title: str = "") -> Figure:
     with figure(1, len(targets), (max(6.5, 2.5 * len(targets) + 0.6), 3.6), title, sharey=True) as (drawn, axes):
         for ax, target in zip(axes, targets, strict=True):
             for index, (arm, rows) in enumerate(table[table.target == target].groupby("arm", sort=False)):
+                style = "-" if len(rows) > 1 else ":"
                 if len(rows) == 1:  # an arm with no blocks of its own
                     rows = pd.concat([rows.assign(block=end) for end in (0, last)])
-                    ax.plot(rows.block, rows.r2, ":", color=colour(index), label=arm)
-                else:
-                    ax.plot(rows.block, rows.r2, ".-", color=colour(index), label=arm)
+                look = {"marker": MARKERS[index % len(MARKERS)], "markersize": 3.5, "color": colour(index)}
+                ax.plot(rows.block, rows.r2, linestyle=style, label=arm, **look)
                 ax.fill_between(rows.block, rows.low, rows.high, color=colour(index), alpha=0.15, linewidth=0)
             ax.axhline(0, color="0.2", linewidth=0.8, linestyle="--", label="chance")
             ax.set(title=target, xlabel="block", ylim=(-0.15, 1.03))

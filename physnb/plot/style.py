@@ -58,7 +58,10 @@ def figure(
 
 def save(drawn: Figure, stem: Path) -> None:
     """A PDF to print, with its text as text, and a PNG to browse. Neither holds a date, so a rerun changes nothing."""
-    with plt.rc_context(STYLE | {"pdf.fonttype": 42}), replacing(f"{stem}.pdf") as scratch:
+    with (
+        plt.rc_context(STYLE | {"pdf.fonttype": 42, "image.composite_image": False}),
+        replacing(f"{stem}.pdf") as scratch,
+    ):
         drawn.savefig(scratch, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
     drawn.savefig(png := io.BytesIO(), format="png")
     with replacing(f"{stem}.png") as scratch:  # a palette makes it a third of the size

@@ -49,6 +49,12 @@ class Run:
         if not isinstance(self.save, bool):  # papermill's -p passes "false" as a string, which is true
             raise TypeError(f"save must be True or False, not {self.save!r}.")
 
+    @classmethod
+    def of(cls, notebook: str, profile: str, backbone: str, save: bool, dataset: str) -> Run:
+        """For a notebook to which a profile gives one dataset. Any other gets its own folders, and replaces nothing."""
+        usual = sources.params().get(profile, {}).get(notebook, {}).get("dataset")
+        return cls(profile, backbone, save, "" if dataset == usual else dataset)
+
     @property
     def label(self) -> str:
         """For a figure's title."""

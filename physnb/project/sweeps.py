@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,17 +19,23 @@ Tables = dict[str, pd.DataFrame]
 RECORD = "made_by.json"
 
 
-def _read(folder: Path, wanted: dict[str, Any]) -> Tables | None:
-    """A table that was edited, or left by a run that was killed while writing, does not match its digest."""
+def _mismatch(folder: Path, wanted: dict[str, Any]) -> str | None:
+    """Why the stored tables will not do. One that a killed run left half replaced fails its digest too."""
     if not (folder / RECORD).is_file():
-        return None
+        return "there are none"
+    made, inputs = json.loads((folder / RECORD).read_bytes()), json.loads(json.dumps(wanted["inputs"]))
+    if (made["fingerprint"], made["method"]) != (wanted["fingerprint"], METHOD):
+        changed = [name for name in made["inputs"] | inputs if made["inputs"].get(name) != inputs.get(name)]
+        return f"they were made with other {', '.join(changed) or 'code'}"
+    files = {folder / f"{name}.csv": stored for name, stored in made["tables"].items()}
+    edited = [file.name for file, stored in files.items() if not file.is_file() or digest_file(file) != stored]
+    return f"{', '.join(edited)} has changed since" if edited else None
+
+
+def _read(folder: Path) -> Tables:
     made = json.loads((folder / RECORD).read_bytes())
-    files = {name: folder / f"{name}.csv" for name in made["tables"]}
-    found = {name: digest_file(file) for name, file in files.items() if file.is_file()}
-    if made["fingerprint"] != wanted["fingerprint"] or made["method"] != METHOD or found != made["tables"]:
-        return None
-    how: Any = {"keep_default_na": False, "na_values": [""]}
-    return {name: pd.read_csv(file, dtype=dict.fromkeys(made["text"], str), **how) for name, file in files.items()}
+    how: Any = {"dtype": dict.fromkeys(made["text"], str), "keep_default_na": False, "na_values": [""]}
+    return {name: pd.read_csv(folder / f"{name}.csv", **how) for name in made["tables"]}
 
 
 def _write(folder: Path, tables: Tables, wanted: dict[str, Any]) -> None:
@@ -45,10 +52,13 @@ def kept(function: Callable[[], Mapping[str, pd.DataFrame]], folder: Path, rerun
     if not isinstance(rerun, bool | None):
         raise TypeError(f"rerun must be True, False or None, not {rerun!r}.")
     wanted = {"fingerprint": fingerprint(function, {}), "method": METHOD, "inputs": plain_inputs(function)}
-    if not rerun and (tables := _read(folder, wanted)) is not None:
-        return tables
-    if rerun is False:
-        raise ValueError(f"{folder} holds no tables from this code, weights and settings, and rerun is False.")
+    if not rerun:
+        if (reason := _mismatch(folder, wanted)) is None:
+            return _read(folder)
+        if rerun is False:
+            raise ValueError(f"The tables in {folder} cannot be used: {reason}, and rerun is False.")
+        if (folder / RECORD).is_file():
+            print(f"Running {function.__name__} in place of reading its stored tables: {reason}.", file=sys.stderr)
     tables = {name: table.round(5).reset_index(drop=True) for name, table in function().items()}
     if save:
         _write(folder, tables, wanted)

@@ -112,6 +112,14 @@ def test_backbones_that_end_alike_keep_their_results_apart():
     assert len({Run("mini", name).path("figures", "heatmap.png") for name in names}) == 3
 
 
+def test_results_on_another_dataset_never_replace_the_profiles(tmp_path):
+    runs = [
+        Run.of("09_controls", "mini", "mini-wan", True, name) for name in ("voe", "voe-360", str(tmp_path / "m.csv"))
+    ]
+    assert len({run.path("data/sweeps", "controls") for run in runs}) == 3
+    assert runs[0].path("data/sweeps", "controls") == ROOT / "data/sweeps/mini/mini-wan/controls"
+
+
 def test_nbval_allows_rounding_and_nothing_more():
     output = runpy.run_path(str(ROOT / "notebooks" / "conftest.py"))["Output"]
     assert output("shape  0.90 -0.00 holds") == output("shape 0.89  +0.01 holds")

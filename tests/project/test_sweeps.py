@@ -29,7 +29,7 @@ def test_tables_are_read_back_only_if_code_inputs_and_files_are_unchanged(tmp_pa
     assert runs() and not runs()
     monkeypatch.setitem(globals(), "SCALE", 3)
     expected = scaled()["values"].round(5)
-    with pytest.raises(ValueError, match="rerun is False"):
+    with pytest.raises(ValueError, match="made with other SCALE, and rerun is False"):
         runs(rerun=False)
     with pytest.raises(TypeError, match="not 'false'"):
         runs(rerun="false")
