@@ -15,7 +15,7 @@ _LOOKS = {"evidence": ("RdBu_r", "logit; red is implausible"), "attention": ("ma
 
 
 def overlay(videos: np.ndarray, maps: xr.Dataset, labels: Sequence[str], frames: int = 7, title: str = "") -> Figure:
-    """Each clip's frames, with each of its `token_maps` over them in the rows below. A cross marks the peak.
+    """Each clip's frames, with each of its `token_maps` over them in the rows below. A star marks the peak.
 
     `videos` is `model.read(clips)`. A map's colours mean the same for all the clips.
     """
@@ -40,14 +40,8 @@ def overlay(videos: np.ndarray, maps: xr.Dataset, labels: Sequence[str], frames:
                 image = ax.imshow(np.hstack(list(one[slices])), extent=extent, alpha=0.72, **look)
                 frame, y, x = np.unravel_index(one.argmax(), one.shape)
                 for place in np.flatnonzero(slices == frame):
-                    ax.plot(
-                        place + (x + 0.5) / one.shape[2],
-                        (y + 0.5) / one.shape[1],
-                        "X",
-                        ms=8,
-                        color="white",
-                        mec="black",
-                    )
+                    peak = place + (x + 0.5) / one.shape[2], (y + 0.5) / one.shape[1]
+                    ax.plot(*peak, "*", ms=11, color="white", mec="black")
             row[0].set_ylabel(name)
             drawn.colorbar(image, ax=row, aspect=7, pad=0.01).set_label(meaning, fontsize=6)
         for ax in flat:

@@ -72,8 +72,8 @@ def test_a_saved_figure_is_a_pdf_and_a_png_that_a_rerun_leaves_alone(scores, tmp
     assert np.abs(saved - exact).max() <= 20
 
 
-def test_an_overlays_cross_is_on_the_peak(tiny, clips):
+def test_an_overlays_star_is_on_the_peak(tiny, clips):
     maps = physnb.token_maps(tiny, clips[:1], block=0, steps=2)
     maps.attention[0, 1, 0, 1] = 5
-    (cross,) = physnb.plot.overlay(tiny.read(clips[:1]), maps, ["a clip"]).axes[1].lines
-    assert cross.get_xydata().tolist() == [[1.75, 0.25]]
+    (star,) = physnb.plot.overlay(tiny.read(clips[:1]), maps, ["a clip"]).axes[1].lines
+    assert star.get_xydata().tolist() == [[1.75, 0.25]]
