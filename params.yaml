@@ -59,4 +59,7 @@ paper: &paper
 # The folder of a copy of your own, which is only read. With null, the dataset is downloaded to data/downloads.
 copies: {intphys: null, inflevel: null, phyworld: null}
 
+# How many Ray workers share the work, each with a GPU or else a core. Changing it reruns nothing. See docs/devices.md.
+workers: null
+
 profile: *mini # or *paper

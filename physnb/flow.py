@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from physnb import cluster
 from physnb.backbones.base import Generator
 from physnb.hooks import Corrupt, check_edits, edited
 from physnb.integrators import Field, check_integrator, integrate
@@ -56,9 +58,8 @@ def field(
 
     @torch.no_grad()
     def velocity(x: Tensor, sigma: float) -> Tensor:
-        size, parts = model.batch_size(x.shape), []
-        for start in range(0, len(x), size):
-            rows = slice(start, start + size)
+        parts = []
+        for rows in model.split(x.shape):
             calls = [f"{name} {sigma:.6f}" for name in names[rows]]
             with edited(model.blocks, edits, calls), model.tuned():
                 parts.append(model.velocity_told(x[rows], sigma, text if len(text) == 1 else text[rows], told(sigma)))
@@ -72,13 +73,18 @@ def _signature(clip: Tensor) -> str:
     return str([bool(clip.flatten()[offset::31].sum() > 0) for offset in range(31)])
 
 
-def _prompted(model: Generator, x: Tensor, prompt: Prompt, edits: Sequence[Corrupt], names: Names) -> Field:
-    for what, given in (("prompts", prompt), ("names", names)):
-        if not (given is None or isinstance(given, str) or len(given) == len(x)):
-            raise ValueError(f"There are {len(given)} {what} for {len(x)} clips.")
+def _embedded(model: Generator, x: Tensor, prompt: Prompt) -> Tensor:
+    if not (prompt is None or isinstance(prompt, str) or len(prompt) == len(x)):
+        raise ValueError(f"There are {len(prompt)} prompts for {len(x)} clips.")
+    return model.embed(model.prompt if prompt is None else prompt)
+
+
+def _named(x: Tensor, edits: Sequence[Corrupt], names: Names) -> list[str]:
     if names is None:
-        names = [_signature(clip) for clip in x.cpu()] if edits else []
-    return field(model, model.embed(model.prompt if prompt is None else prompt), edits, list(names))
+        return [_signature(clip) for clip in x.cpu()] if edits else []
+    if len(names) != len(x):
+        raise ValueError(f"There are {len(names)} names for {len(x)} clips.")
+    return list(names)
 
 
 def _start(model: Generator, x: Tensor) -> Tensor:
@@ -96,22 +102,49 @@ def _points(steps: int, integrator: str, start: float, stop: float, direction: i
     return points
 
 
-def _run(
-    velocity: Field,
-    x: Tensor,
-    grid: list[float],
-    points: range,
-    integrator: str,
-    callback: Callable[[Step], object] | None,
-) -> Tensor:
-    states = integrate(velocity, x, [grid[point] for point in points], integrator)
-    for point in tqdm(points[1:], unit="step", delay=2, leave=False):
-        x = next(states)
-        if callback is not None:
-            callback(Step(point / (len(grid) - 1), grid[point], x))
-    if not x.isfinite().all():
-        raise FloatingPointError("The sampler reached values that are not finite. Under fp16, try bf16 or fp32.")
-    return x
+@dataclass(frozen=True)
+class _Path:
+    """One run of the sampler, apart from its clips."""
+
+    grid: list[float]
+    points: range
+    integrator: str
+    edits: Sequence[Corrupt]
+    callback: Callable[[Step], object] | None
+    guidance: float = 1.0
+
+    def follow(self, model: Generator, x: Tensor, texts: list[Tensor], names: list[str]) -> Tensor:
+        """`texts` holds the prompt's embedding, and under guidance the negative's."""
+        wanted, *unwanted = (field(model, text.to(model.device), self.edits, names) for text in texts)
+
+        def velocity(x: Tensor, sigma: float) -> Tensor:
+            return torch.lerp(unwanted[0](x, sigma), wanted(x, sigma), self.guidance) if unwanted else wanted(x, sigma)
+
+        sigmas, home = [self.grid[point] for point in self.points], x.device
+        states = integrate(partial(model.batches.halving, velocity), x.to(model.device), sigmas, self.integrator)
+        for point in tqdm(self.points[1:], unit="step", delay=2, leave=False):
+            x = next(states)
+            if self.callback is not None:
+                self.callback(Step(point / (len(self.grid) - 1), self.grid[point], x))
+        if not x.isfinite().all():
+            raise FloatingPointError("The sampler reached values that are not finite. Under fp16, try bf16 or fp32.")
+        return x.to(home)
+
+    def run(self, model: Generator, x: Tensor, prompts: list[Prompt], names: Names) -> Tensor:
+        """A callback sees all the clips at each step, so it keeps the run in this process."""
+        check_edits(model.blocks, self.edits)
+        named, texts = _named(x, self.edits, names), [_embedded(model, x, prompt) for prompt in prompts]
+        size = model.batch_size(x.shape)
+        runs = [slice(start, start + size) for start in range(0, len(x), size)]
+        if self.callback is not None or not cluster.spreads(model, len(runs)):
+            return self.follow(model, x, texts, named)
+
+        def part(values: Tensor, rows: slice) -> Tensor:
+            return (values if len(values) == 1 else values[rows]).to("cpu", copy=True)  # a view would send them all
+
+        jobs = [(part(x, rows), [part(text, rows) for text in texts], named[rows]) for rows in runs]
+        done = dict(tqdm(cluster.each(model, self.follow, jobs), total=len(jobs), unit="batch", delay=2, leave=False))
+        return torch.cat([done[index] for index in range(len(jobs))]).to(x.device)
 
 
 def invert(
@@ -129,7 +162,7 @@ def invert(
 ) -> Tensor:
     """Recover the noise behind `latents`, by running the sampler backwards from t = `start` to t = `stop`."""
     x, points = _start(model, latents), _points(steps, integrator, start, stop, -1)
-    return _run(_prompted(model, x, prompt, edits, names), x, model.grid(steps, x.shape), points, integrator, callback)
+    return _Path(model.grid(steps, x.shape), points, integrator, edits, callback).run(model, x, [prompt], names)
 
 
 def generate(
@@ -156,11 +189,5 @@ def generate(
     if negative is not None and guidance == 1:
         raise ValueError("A negative prompt does nothing at guidance=1. Raise guidance, or leave the negative out.")
     x, points = _start(model, noise), _points(steps, integrator, start, stop, 1)
-    velocity = wanted = _prompted(model, x, prompt, edits, names)
-    if guidance != 1:
-        unwanted = _prompted(model, x, "" if negative is None else negative, edits, names)
-
-        def velocity(x: Tensor, sigma: float) -> Tensor:
-            return torch.lerp(unwanted(x, sigma), wanted(x, sigma), guidance)
-
-    return _run(velocity, x, model.grid(steps, x.shape), points, integrator, callback)
+    path = _Path(model.grid(steps, x.shape), points, integrator, edits, callback, guidance)
+    return path.run(model, x, [prompt] if guidance == 1 else [prompt, "" if negative is None else negative], names)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import pkgutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from physnb.clips import Clips
+from physnb.cluster import check_workers
 from physnb.datasets.download import DOWNLOADS
 from physnb.files import PathLike
 from physnb.manifest import VIDEO_SUFFIXES, read_folder, read_manifest, read_one
@@ -51,6 +55,10 @@ def _generates(checkpoint: Checkpoint) -> bool:
     return checkpoint.architecture.endswith("Pipeline")
 
 
+def _absolute(given: Any) -> Any:
+    return Path(given).expanduser().absolute() if isinstance(given, str | os.PathLike) else given
+
+
 def is_generator(name: PathLike, revision: str | None = None) -> bool:
     """Told without the weights."""
     return _generates(_find(name, revision))
@@ -67,7 +75,8 @@ def load_backbone(
     size: int | None = None,
     random_weights: int | None = None,
     revision: str | None = None,
-    compile: bool = False,
+    compile: bool | None = None,
+    workers: int | None = None,
 ) -> Any:
     """Load a video diffusion model (a `Generator`) or a video `Encoder` by name, hub id or folder.
 
@@ -79,17 +88,27 @@ def load_backbone(
         frames, size: the clip shape that the model sees, in place of its default.
         random_weights: a seed. The transformer is initialised afresh and left untrained, as a control.
         revision: of a hub model. A commit that is already downloaded loads without the network.
-        compile: whether to run a generator's blocks under `torch.compile`, which needs a C compiler.
+        compile: whether to run a generator's blocks under `torch.compile`, which needs a C compiler. By default
+            only a large model on CUDA does.
+        workers: how many Ray workers share the batches of `activations`, `generate`, `invert` and `resumable`. Each
+            takes a GPU, or for a model on the CPU a core.
     """
     import torch
 
     from physnb.backbones.options import Options
 
+    check_workers(workers)
     checkpoint = _find(name, revision)
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     dtype = dtype or (torch.bfloat16 if device.type == "cuda" and _generates(checkpoint) else torch.float32)
     adapter = pkgutil.resolve_name(f"physnb.backbones.{_ADAPTERS[checkpoint.architecture]}")
-    return adapter(checkpoint, Options(device, dtype, transformer, lora, frames, size, random_weights, compile))
+    transformer, lora = _absolute(transformer), _absolute(lora)
+    options = Options(device, dtype, transformer, lora, frames, size, random_weights, compile)
+    model = adapter(checkpoint, options)
+    if workers is not None:
+        model.workers = workers
+        model.loader = partial(adapter, checkpoint, replace(options, device=torch.device(device.type)))
+    return model
 
 
 def load_clips(name: PathLike, *, root: PathLike | None = None, **options: Any) -> Clips:

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 import xarray as xr
 from torch import Tensor
-from tqdm import tqdm
 
 from physnb.backbones.base import Backbone, Encoder, Generator
 from physnb.cache import METHOD, FeatureCache
-from physnb.clips import Clips, raise_all
+from physnb.clips import Clips
 from physnb.files import digest
 from physnb.flow import check_steps, field, grid_index
 from physnb.hooks import Corrupt, check_edits, pooled
 from physnb.integrators import check_integrator, integrate
+from physnb.recorder import Recorder
 from physnb.store import assembled, labelled
 
 
@@ -45,17 +44,18 @@ def along_path(
     velocity = field(model, text, edits, names, told.__getitem__)
     sigmas, levels = grid[min(points) :][::-1], {grid[point]: torch.empty(0) for point in points}
 
-    def recording(x: Tensor, sigma: float) -> Tensor:
-        if sigma in levels:
-            with pooled(model.blocks) as means, reading():
-                u = velocity(x, sigma)
-            levels[sigma] = torch.stack([torch.cat(calls) for calls in means], dim=1)
-        else:
+    def recorded(x: Tensor, sigma: float) -> Tensor:
+        with pooled(model.blocks) as means, reading():
             u = velocity(x, sigma)
+        levels[sigma] = torch.stack([torch.cat(calls) for calls in means], dim=1)
+        return u
+
+    def recording(x: Tensor, sigma: float) -> Tensor:
+        u = model.batches.halving(recorded if sigma in levels else velocity, x, sigma)
         stepped(1 / len(sigmas))
         return u
 
-    for state in integrate(velocity, x, sigmas, integrator, on_path=recording):
+    for state in integrate(partial(model.batches.halving, velocity), x, sigmas, integrator, on_path=recording):
         x = state
     recording(x, sigmas[-1])  # no step starts at the last level, so its features cost one more call
     return torch.stack(list(levels.values()), dim=1)
@@ -91,50 +91,6 @@ def _grid_points(t: float | Sequence[float] | None, steps: int) -> list[int]:
     return points
 
 
-@dataclass
-class _Recorder:
-    """Fills runs of clips from the cache, and computes in batches what the cache lacks."""
-
-    model: Backbone
-    clips: Clips
-    points: list[int]
-    compute: Callable[[np.ndarray, list[str], Callable[[float], object]], Tensor]
-    store: FeatureCache | None
-    batch_size: int
-
-    def __post_init__(self) -> None:
-        self.names = self.clips.digests()
-        self.clips[[row for row, name in enumerate(self.names) if not (self.store and self.store.knows(name))]].check()
-        shown = "{l_bar}{bar}| {n:.0f}/{total} clips [{elapsed}<{remaining}]"
-        self.bar = tqdm(total=len(self.clips), bar_format=shown, delay=2, smoothing=0.05)
-
-    def _batch(self, rows: list[int]) -> np.ndarray:
-        def stepped(share: float) -> None:
-            self.bar.update(min(share * len(rows), self.bar.total - self.bar.n))
-
-        clips, names = self.clips[rows], [self.names[row] for row in rows]
-        batch = self.compute(self.model.read(clips), names, stepped).cpu().numpy()
-        broken = clips.table.path[~np.isfinite(batch).all((1, 2, 3))].tolist()
-        raise_all("The features of these clips are not finite (under fp16, try bf16 or fp32):", broken)
-        if self.store:
-            for name, features in zip(names, batch, strict=True):
-                self.store.put(name, self.points, features)
-        return batch
-
-    def slab(self, rows: range) -> np.ndarray:
-        values, missing = np.empty((len(rows), len(self.points), len(self.model.blocks), self.model.width), "f4"), []
-        for row in rows:
-            if (known := self.store.get(self.names[row], self.points) if self.store else None) is None:
-                missing.append(row)
-            else:
-                values[row - rows.start] = known
-                self.bar.total -= 1
-        for start in range(0, len(missing), self.batch_size):
-            some = missing[start : start + self.batch_size]
-            values[np.array(some) - rows.start] = self._batch(some)
-        return values
-
-
 def activations(
     model: Backbone,
     clips: Clips,
@@ -166,6 +122,7 @@ def activations(
         raise ValueError("clips must be a Clips with at least one clip, from load_clips or Clips.from_arrays.")
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
+    settings: dict[str, Any]
     if isinstance(model, Encoder):
         if edits or prompt is not None or (t is not None and list(np.ravel(t)) != [1]):
             raise ValueError("An encoder takes no prompt or edits, and has the one level t = 1.")
@@ -175,19 +132,17 @@ def activations(
         settings = path_settings(model, steps, integrator, prompt, edits, timestep)
         grid, points = model.grid(steps), _grid_points(t, steps)
         sigmas = [grid[point] for point in points]
-        text = lru_cache(partial(model.embed, settings["prompt"]))  # once, and never if every clip is cached
 
-    def compute(videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
+    def compute(model: Any, videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
         if isinstance(model, Encoder):
             features = model.features(videos)[:, None]
             stepped(1)
             return features
-        assert isinstance(model, Generator)
-        x = model.encode(videos)
-        return along_path(model, x, grid, points, text(), integrator, timestep, edits, names, stepped)
+        x, text = model.encode(videos), model.embed(settings["prompt"])
+        return along_path(model, x, grid, points, text, integrator, timestep, edits, names, stepped)
 
     store = FeatureCache(settings) if cache else None
-    recorder = _Recorder(model, clips, points, compute, store, batch_size or model.batch_size())
+    recorder = Recorder(model, clips, points, settings.get("prompt"), compute, store, batch_size or model.batch_size())
     nothing = np.broadcast_to(np.float32(0), (len(clips), len(points), len(model.blocks), model.width))
     with recorder.bar:
         return assembled(labelled(nothing, clips, [point / steps for point in points], sigmas, settings), recorder.slab)

@@ -31,7 +31,7 @@ def _maps(
 
     def project(_block: Any, _inputs: Any, output: Any) -> None:
         hidden = video_tokens(output).float()
-        found.setdefault("evidence", []).append(hidden @ torch.as_tensor(weight).to(hidden))
+        found["evidence"].append(hidden @ torch.as_tensor(weight).to(hidden))
 
     @contextmanager
     def reading() -> Iterator[None]:
@@ -39,6 +39,7 @@ def _maps(
             queries = slice(None) if query is None else slice(query, query + 1)
             found["attention"] = hooks.enter_context(attended(model.self_attention(block), model.tokens(), queries))
             if weight is not None:
+                found["evidence"] = []
                 hooks.enter_context(model.blocks[block].register_forward_hook(project))
             yield
 

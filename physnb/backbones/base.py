@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from physnb.batches import Batches, fitting
 from physnb.clips import Clips
 from physnb.disk import read_entry, write_entry
 from physnb.files import digest, digest_array
@@ -19,10 +22,13 @@ from physnb.files import digest, digest_array
 
 def digest_weights(network: Any) -> dict[str, str]:
     """Fingerprints of the weights as they are in memory, so that no edit can hide behind a stale cache entry."""
-    return {
-        name: digest_array(weight.detach().reshape(-1).view(torch.uint8).cpu().numpy())
-        for name, weight in network.state_dict().items()
-    }
+
+    def of_one(weight: Tensor) -> str:
+        return digest_array(weight.detach().reshape(-1).view(torch.uint8).cpu().numpy())
+
+    weights = network.state_dict()
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # hashing frees the interpreter
+        return dict(zip(weights, pool.map(of_one, weights.values()), strict=True))
 
 
 def digest_network(network: Any) -> str:
@@ -34,11 +40,6 @@ def digest_network(network: Any) -> str:
     ]
     config = {name: value for name, value in network.config.items() if not name.startswith("_")}
     return digest([digest_weights(network), adapters, config])
-
-
-def fitting(hidden: int, device: torch.device) -> int:
-    """How many clips of `hidden` values a block keep the device busy. On a CPU, more would fall out of its caches."""
-    return int(np.clip((2**19 if device.type == "cpu" else 2**25) // hidden, 1, 256))
 
 
 def check_videos(videos: np.ndarray) -> np.ndarray:
@@ -57,6 +58,9 @@ class Backbone(ABC):
     width: int
     frames: int
     size: int
+    device: torch.device
+    workers: int | None = None
+    loader: Callable[[], Backbone]  # how a worker gets its copy
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -64,7 +68,16 @@ class Backbone(ABC):
 
     @abstractmethod
     def batch_size(self) -> int:
-        """How many clips to run at once."""
+        """How many clips to run at once, memory permitting."""
+
+    @cached_property
+    def batches(self) -> Batches:
+        return Batches()
+
+    def hooked(self) -> bool:
+        """Whether any of its networks has a hook."""
+        networks = [*self.blocks, *(part for part in vars(self).values() if isinstance(part, nn.Module))]
+        return any(part._forward_hooks or part._forward_pre_hooks for one in networks for part in one.modules())
 
     def read(self, clips: Clips) -> np.ndarray:
         """The pixels that the model sees: uint8 [clip, frame, size, size, 3]."""
@@ -91,7 +104,6 @@ class Generator(Backbone):
 
     transformer: Any
     vae: Any
-    device: torch.device
     dtype: torch.dtype
     prompt: str
     channels: int
@@ -151,12 +163,20 @@ class Generator(Backbone):
     def batch_size(self, latents: Sequence[int] | None = None) -> int:
         return fitting(self.tokens(latents) * self.width, self.device)
 
+    def split(self, latents: Sequence[int]) -> Iterator[slice]:
+        """The transformer's batches, for latents of this shape."""
+        return self.batches.split(latents[0], self.batch_size(latents), self.tokens(latents) * self.width, self.device)
+
+    @cached_property
+    def _vae_batches(self) -> Batches:
+        return Batches()
+
+    @torch.no_grad()
     def _by_batch(self, function: Callable[[Any], Tensor], clips: Any, pixels: int) -> Tensor:
         if len(clips) == 0:
             raise ValueError("There are no clips.")
-        size = max(1, 2**20 // pixels)
-        with torch.no_grad():
-            return torch.cat([function(clips[start : start + size]) for start in range(0, len(clips), size)])
+        batches, sizes = self._vae_batches, (len(clips), max(1, 2**20 // pixels), pixels, self.device)
+        return batches.halving(lambda: torch.cat([function(clips[rows]) for rows in batches.split(*sizes)]))
 
     def encode(self, videos: np.ndarray) -> Tensor:
         """fp32 latents on the model's device, from uint8 [clip, frame, height, width, 3]."""
@@ -214,6 +234,10 @@ class VaeLatents(Encoder):
     def __init__(self, model: Generator) -> None:
         self.model, self.source, self.frames, self.size = model, model.source, model.frames, model.size
         self.blocks, self.width = [model.vae], model.channels
+        self.device, self.workers = model.device, model.workers
+        if model.workers is not None:
+            load: Any = model.loader
+            self.loader = lambda: load().vae_latents
 
     def settings(self) -> dict[str, Any]:
         return {"vae": digest_network(self.model.vae), "frames": self.frames, "size": self.size}

@@ -8,23 +8,29 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import nn
 
+from physnb.backbones.shortcuts import hooked_inside
 
-def _hooked_inside(block: nn.Module) -> bool:
-    return any(part._forward_hooks or part._forward_pre_hooks for part in block.modules() if part is not block)
+_WORTH_COMPILING = 1024  # the width from which a study lasts far longer than compiling does
 
 
 class CompiledBlocks:
-    """The blocks run compiled only inside `active`, so the model itself is left as it was."""
+    """The blocks run compiled only inside `active`, so the model itself is left as it was.
 
-    def __init__(self, blocks: Sequence[nn.Module]) -> None:
-        self.forwards = [(block, torch.compile(block.forward)) for block in blocks]
+    `asked` None compiles a large model on CUDA, and runs it eagerly if the compiler fails.
+    """
+
+    def __init__(self, blocks: Sequence[nn.Module], width: int, device: torch.device, asked: bool | None) -> None:
+        self.optional = asked is None
+        wanted = asked or (self.optional and device.type == "cuda" and width >= _WORTH_COMPILING)
+        self.forwards = [(block, torch.compile(block.forward)) for block in blocks if wanted]
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """A compiled graph would skip a hook added within a block, so such a block stays eager."""
         with ExitStack() as undo:
+            undo.enter_context(torch._dynamo.config.patch(suppress_errors=self.optional))
             for block, forward in self.forwards:
-                if "forward" not in vars(block) and not _hooked_inside(block):
+                if "forward" not in vars(block) and not hooked_inside(block):
                     vars(block)["forward"] = forward
                     undo.callback(vars(block).pop, "forward")
             yield

@@ -11,11 +11,12 @@ from torch import Tensor
 from transformers import VideoMAEModel, VideoMAEVideoProcessor, VJEPA2Model, VJEPA2VideoProcessor
 
 from physnb.backbones import videomae_v2
-from physnb.backbones.base import Encoder, check_videos, digest_weights, fitting
+from physnb.backbones.base import Encoder, check_videos, digest_weights
 from physnb.backbones.checkpoint import Checkpoint, load_network, untrained
 from physnb.backbones.options import Options
+from physnb.batches import fitting
 from physnb.clips import Clips
-from physnb.cpu import fast_linear
+from physnb.cpu import fast_kernels
 from physnb.files import digest
 from physnb.hooks import pooled
 
@@ -71,9 +72,11 @@ class VideoEncoder(Encoder):
             "precision": str(self.dtype).removeprefix("torch."),
         }
 
+    def _hidden(self) -> int:
+        return self.frames // self.config.tubelet_size * (self.size // self.config.patch_size) ** 2 * self.width
+
     def batch_size(self) -> int:
-        tokens = self.frames // self.config.tubelet_size * (self.size // self.config.patch_size) ** 2
-        return fitting(tokens * self.width, self.device)
+        return fitting(self._hidden(), self.device)
 
     def _processed(self, videos: np.ndarray, **skipped: bool) -> Tensor:
         batch = self.processor(list(videos), input_data_format="channels_last", return_tensors="pt", **skipped)
@@ -89,9 +92,13 @@ class VideoEncoder(Encoder):
     def features(self, videos: np.ndarray) -> Tensor:
         self.check_shape(*check_videos(videos).shape[1:4])
         pixels = self._processed(videos, do_resize=False, do_center_crop=False)
-        with pooled(self.blocks) as means, fast_linear():
-            self.network(pixels.to(self.device, self.dtype))
-        return torch.stack([calls[0] for calls in means], dim=1)
+        return self.batches.halving(self._pooled, pixels)
+
+    def _pooled(self, pixels: Tensor) -> Tensor:
+        with pooled(self.blocks) as means, fast_kernels():
+            for rows in self.batches.split(len(pixels), len(pixels), self._hidden(), self.device):
+                self.network(pixels[rows].to(self.device, self.dtype))
+        return torch.stack([torch.cat(calls) for calls in means], dim=1)
 
 
 class VJepa2(VideoEncoder):

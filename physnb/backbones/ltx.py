@@ -13,6 +13,7 @@ from torch import Tensor
 from transformers import T5EncoderModel
 
 from physnb.backbones.pipeline import PipelineGenerator
+from physnb.backbones.shortcuts import OneKey, untouched, wrapped
 from physnb.backbones.text import embed_prompts, rows_in_use
 
 
@@ -42,6 +43,7 @@ class LTX(PipelineGenerator):
 
     pipeline_class, vae_class, transformer_class = LTXPipeline, AutoencoderKLLTXVideo, LTXVideoTransformer3DModel
     defaults: ClassVar = {"frames": 97, "size": 256, "text_length": 128, "prompt": "a video", "frame_rate": 25}
+    rotary = True
 
     def _check_parts(self, scheduler: dict[str, Any]) -> None:
         if (name := scheduler["_class_name"]) != "FlowMatchEulerDiscreteScheduler":
@@ -70,8 +72,10 @@ class LTX(PipelineGenerator):
         text = text[:, : rows_in_use(text)]
         mask = None if len(text) == 1 else text.any(2)
         timestep, text = self._timesteps(1000 * sigma, len(x)), text.expand(len(x), -1, -1)
+        constant = untouched(block.attn2 for block in self.blocks) if text.shape[1] == 1 else []
         # All clips have the same positions, so the table is made for one.
-        with self.transformer.rope.register_forward_pre_hook(lambda _, args: (args[0][:1], *args[1:])):
+        one_table = self.transformer.rope.register_forward_pre_hook(lambda _, args: (args[0][:1], *args[1:]))
+        with one_table, wrapped(constant, OneKey):
             return call(self.transformer, x.to(self.dtype), timestep, text, mask, self.scale).float()
 
     def _statistics(self) -> tuple[Tensor, Tensor]:

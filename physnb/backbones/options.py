@@ -23,7 +23,7 @@ class Options:
     frames: int | None = None
     size: int | None = None
     random_weights: int | None = None
-    compile: bool = False
+    compile: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.dtype, torch.dtype):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,7 +16,8 @@ from physnb.backbones import compiled
 from physnb.backbones.base import Generator
 from physnb.backbones.checkpoint import Checkpoint, load_network, read_json, untrained
 from physnb.backbones.options import Options
-from physnb.cpu import channels_last, fast_linear
+from physnb.backbones.shortcuts import Rotated, untouched, wrapped
+from physnb.cpu import channels_last, fast_kernels
 
 
 class PipelineGenerator(Generator):
@@ -26,6 +27,7 @@ class PipelineGenerator(Generator):
     vae_class: Any
     transformer_class: Any
     defaults: ClassVar[dict[str, Any]]
+    rotary = False  # whether self-attention turns its queries and keys by their positions, just after their norms
 
     strides: tuple[int, int]  # of the VAE, in time and in space
     patch: tuple[int, int]  # of the transformer, likewise
@@ -45,7 +47,7 @@ class PipelineGenerator(Generator):
         self.transformer = self._transformer(options).eval().to(self.device)
         self.dtype = self.transformer.proj_out.weight.dtype
         if options.lora is not None:
-            self._load_lora(Path(options.lora).expanduser())
+            self._load_lora(Path(options.lora))
 
         config = self.transformer.config
         self.width = config.num_attention_heads * config.attention_head_dim
@@ -53,10 +55,18 @@ class PipelineGenerator(Generator):
         if config.in_channels != self.channels:
             raise ValueError(f"The transformer takes {config.in_channels} channels; the VAE gives {self.channels}.")
         self.check_shape(self.frames, self.size, self.size)
-        self.compiled = compiled.CompiledBlocks(self.blocks if options.compile else [])
+        self.compiled = compiled.CompiledBlocks(self.blocks, self.width, self.device, options.compile)
 
     def tuned(self) -> AbstractContextManager[Any]:
-        return self.compiled.active() if self.compiled.forwards else fast_linear()
+        if self.compiled.forwards:
+            return self.compiled.active()
+        return self._on_a_cpu() if (self.device.type, self.dtype) == ("cpu", torch.float32) else nullcontext()
+
+    @contextmanager
+    def _on_a_cpu(self) -> Iterator[None]:
+        layers = untouched(map(self.self_attention, range(len(self.blocks)))) if self.rotary else []
+        with fast_kernels(), wrapped(layers, Rotated):
+            yield
 
     @abstractmethod
     def _check_parts(self, scheduler: dict[str, Any]) -> None:
@@ -69,7 +79,7 @@ class PipelineGenerator(Generator):
     def _transformer(self, options: Options) -> Any:
         transformer = options.transformer
         if not isinstance(transformer, torch.nn.Module):
-            folder = self.checkpoint.part("transformer") if transformer is None else Path(transformer).expanduser()
+            folder = self.checkpoint.part("transformer") if transformer is None else Path(transformer)
             wanted = self.transformer_class.__name__
             if (found := read_json(folder / "config.json").get("_class_name", wanted)) != wanted:
                 raise ValueError(f"{self.source} takes a {wanted}, and {folder} holds a {found}.")

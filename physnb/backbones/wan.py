@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 from transformers import UMT5EncoderModel
 
 from physnb.backbones.pipeline import PipelineGenerator
+from physnb.backbones.shortcuts import Biased, wrapped
 from physnb.backbones.text import embed_prompts, rows_in_use
 
 
@@ -32,24 +32,8 @@ def padding_bias(rows: int, lengths: Tensor, dtype: torch.dtype = torch.float32)
     return bias
 
 
-@dataclass
-class _Biased:
-    """An attention processor that gives another a bias. Unlike a hook, it is seen by a compiled block."""
-
-    stock: Any
-    bias: Tensor
-
-    def __call__(self, attention: Any, video: Tensor, text: Tensor, _mask: None, positions: None) -> Tensor:
-        return self.stock(attention, video, text, self.bias, positions)
-
-
-@contextmanager
-def padding_counted(transformer: Any, bias: Tensor) -> Iterator[None]:
-    with ExitStack() as undo:
-        for attention in (block.attn2 for block in transformer.blocks):
-            undo.callback(setattr, attention, "processor", attention.processor)
-            attention.processor = _Biased(attention.processor, bias)
-        yield
+def padding_counted(transformer: Any, bias: Tensor) -> AbstractContextManager[None]:
+    return wrapped((block.attn2 for block in transformer.blocks), lambda stock: Biased(stock, bias))
 
 
 class Wan(PipelineGenerator):
@@ -57,6 +41,7 @@ class Wan(PipelineGenerator):
 
     pipeline_class, vae_class, transformer_class = WanPipeline, AutoencoderKLWan, WanTransformer3DModel
     defaults: ClassVar = {"frames": 81, "size": 256, "text_length": 512, "prompt": ""}
+    rotary = True
 
     def _check_parts(self, scheduler: dict[str, Any]) -> None:
         if self.checkpoint.index.get("boundary_ratio") is not None:

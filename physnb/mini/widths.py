@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from physnb.backbones.base import Generator
 from physnb.backbones.text import rows_in_use
-from physnb.cpu import fast_linear
+from physnb.cpu import fast_kernels
 from physnb.disk import cache_folder
 from physnb.files import digest, replacing
 from physnb.mini.examples import batches
@@ -30,7 +30,7 @@ class _Uncaptioned(nn.Module):
 
     def forward(self, latents: Tensor) -> Tensor:
         lengths = torch.tensor([self.length], device=latents.device)
-        with fast_linear():
+        with fast_kernels():
             return flow_loss(self.transformer, latents, self.text.expand(len(latents), -1, -1), lengths)
 
 

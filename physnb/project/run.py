@@ -79,8 +79,9 @@ class Run:
         return clips
 
     def model(self, **options: Any) -> Any:
-        """`load_backbone`, at the revision that was fetched."""
-        model = physnb.load_backbone(self.backbone, revision=sources.revision(self.backbone), **options)
+        """`load_backbone`, at the revision that was fetched and with the `workers` of params.yaml."""
+        given: Any = {"revision": sources.revision(self.backbone), "workers": sources.params().get("workers")}
+        model = physnb.load_backbone(self.backbone, **given | options)
         if self.profile == "paper" and model.device.type == "cpu":
             print(f"torch finds no usable GPU, so {self.backbone} runs on the CPU. See docs/paper.md.", file=sys.stderr)
         return model

@@ -95,6 +95,7 @@ def test_every_figure_is_a_png_and_a_pdf():
 
 def test_held_activations_are_opened_without_a_model_only_if_they_match(tiny_folder, clips, tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "ROOT", tmp_path)
+    (tmp_path / "params.yaml").write_text("workers: null")
     Run("mini", str(tiny_folder)).activations("arm", clips[:2], steps=2)
     assert not (tmp_path / "data").exists()
     made = Run("mini", str(tiny_folder), save=True).activations("arm", clips[:2], steps=2)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from physnb.cpu import channels_last, fast_linear
+from physnb.cpu import channels_last, fast_kernels
 
 KL_WEIGHT = 1e-4
 CAPTION_MIX = (0.25, 0.4, 0.35)  # empty, plain, physics
@@ -88,5 +88,5 @@ class Denoising(nn.Module, ABC):
     def forward(self, latents: Tensor, captions: Tensor) -> Tensor:
         """`captions` holds token ids, [clip, kind of caption, token]."""
         kinds = torch.multinomial(torch.tensor(CAPTION_MIX), len(latents), replacement=True)
-        with fast_linear():
+        with fast_kernels():
             return self.loss(latents, captions[torch.arange(len(latents)), kinds])

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import VideoMAEConfig, VideoMAEForPreTraining, VideoMAEVideoProcessor
 from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
-from physnb.cpu import fast_linear
+from physnb.cpu import fast_kernels
 from physnb.video import spread
 
 FRAMES = 18  # tokens span two frames, so the middle one of 17 is shown twice and none is dropped
@@ -45,5 +45,5 @@ class MaskedPrediction(nn.Module):
         mean, std = torch.tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD], device=videos.device)
         pixels = (videos[:, spread(videos.shape[1], FRAMES)] / 255 - mean) / std
         hidden = torch.rand(len(videos), TUBES, device=videos.device).argsort() < HIDDEN_TUBES
-        with fast_linear():
+        with fast_kernels():
             return self.network(pixels.permute(0, 1, 4, 2, 3).contiguous(), hidden.repeat(1, FRAMES // 2)).loss
