@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,12 @@ class FeatureCache:
 
     settings: dict[str, Any]
 
+    @cached_property
+    def _folder(self) -> str:
+        return f"features/{digest(self.settings)}"
+
     def _key(self, clip: str) -> str:
-        return f"features/{digest(self.settings)}/{clip}"
+        return f"{self._folder}/{clip}"
 
     def knows(self, clip: str) -> bool:
         """Whether the clip has been read and recorded before, at any level."""

@@ -12,18 +12,20 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 _MIN_BATCH = 16  # below this, torch keeps a 1x1 convolution away from oneDNN
+_MIN_PRODUCTS = 2**22  # below this, setting oneDNN up costs more than it saves
 _FEW_KEYS = 8
 _GELU = torch.tensor(2 * math.sqrt(2 / math.pi), device="cpu"), 2 * math.sqrt(2 / math.pi) * 0.044715
 
 
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """torch gives matrix products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses it.
 
     Its linear kernel has no gradient, so training reaches it through a 1x1 convolution.
     """
-    if fast_kernels.wide and not torch.is_grad_enabled():
-        return torch.ops.mkldnn._linear_pointwise(input, weight.contiguous(), bias, "none", [], "")
-    if fast_kernels.wide and input.ndim == 3 and len(input) >= _MIN_BATCH:
+    learning = torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in (input, weight, bias))
+    if fast_kernels.wide and not learning and input.numel() * len(weight) >= _MIN_PRODUCTS:
+        return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+    if fast_kernels.wide and learning and input.ndim == 3 and len(input) >= _MIN_BATCH:
         image = input.unsqueeze(2).permute(0, 3, 1, 2)
         return functional.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)
     return functional.linear(input, weight, bias)
@@ -46,7 +48,7 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | No
 
 
 _KERNELS: dict[Any, Callable[..., Tensor]] = {
-    functional.linear: _linear,
+    functional.linear: linear,
     functional.gelu: _gelu,
     functional.scaled_dot_product_attention: _attention,
 }

@@ -11,12 +11,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from physnb.cpu import linear
+
 CS = (0.01, 0.1, 1.0, 10.0)
 _MAX_STEPS = 2000
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
     return torch.linalg.vecdot(a, b)[:, None]
+
+
+def _left(done: Tensor, *parts: Tensor) -> list[Tensor]:
+    rows = (~done).nonzero()[:, 0]
+    return [part.index_select(0, rows) for part in parts]
+
+
+def _principal(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The squared singular values, and the principal axes, each as long as its singular value."""
+    wide = len(x) < x.shape[1]
+    spectrum, vectors = torch.linalg.eigh(x @ x.T if wide else x.T @ x)
+    spectrum = spectrum.clamp(min=0)
+    return spectrum.float(), (vectors.T @ x if wide else (vectors * spectrum.sqrt()).T).float().contiguous()
 
 
 class Regressions:
@@ -26,22 +41,24 @@ class Regressions:
         if not np.isfinite(features).all():
             raise ValueError("The activations hold values that are not finite.")
         raw = torch.from_numpy(np.array(features, np.float64))
-        scale, self.mean = torch.std_mean(raw, 0, correction=0)
-        self.scale = torch.where(scale > 0, scale, torch.inf)
-        self.exact = (raw - self.mean) / self.scale
-        _, singular, axes = torch.linalg.svd(self.exact, full_matrices=False)
-        self.spectrum, self.axes, self.x = singular.square().float(), axes.float(), self.exact.float()
+        self.mean = raw.mean(0)
+        varies = (raw != raw[0]).any(0)
+        self.scale = torch.where(varies, raw.sub_(self.mean).square().mean(0).sqrt(), torch.inf)
+        self.exact = raw.div_(self.scale)
+        self.spectrum, self.axes = _principal(self.exact)
+        self.x, self.squares = self.exact.float(), self.exact.square()
         self.y = torch.from_numpy(np.array(labels, np.float32))
 
     def logits(self, weight: Tensor, bias: Tensor) -> Tensor:
         """[fit, clip], on all the rows."""
-        return torch.addmm(bias, weight, self.x.T)
+        return linear(weight, self.x) + bias
 
     def in_raw_units(self, weight: Tensor, bias: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """Weights and biases that apply to the features as they were given."""
         raw = weight / self.scale
         return raw.numpy(), (bias[:, 0] - raw @ self.mean).numpy()
 
+    @torch.inference_mode()
     def fit(
         self,
         rows: np.ndarray,
@@ -58,7 +75,7 @@ class Regressions:
         y = self.y.expand(rows.shape) if labels is None else torch.from_numpy(labels.astype(np.float32))
         mask = torch.from_numpy(rows.astype(np.float64))
         count = mask.sum(1, keepdim=True)
-        variance = mask @ self.exact.square() / count - (mask @ self.exact / count).square()
+        variance = mask @ self.squares / count - (mask @ self.exact / count).square()
         free = (variance > 1e-10).float()  # a column that is constant on a fit's rows keeps weight 0
         mask, count, strength = mask.float(), count.float(), torch.tensor(1 / C, dtype=torch.float32)[:, None]
         penalty = strength * variance.float()
@@ -70,11 +87,10 @@ class Regressions:
         for _ in range(_MAX_STEPS):
             p = torch.sigmoid(z)
             residual, curvature = (p - y) * mask, torch.addcmul(p, p, p, value=-1) * mask
-            gw, gb = torch.addmm(penalty * w, residual, self.x) * free, residual.sum(1, keepdim=True)
+            gw, gb = linear(residual, self.x.T).addcmul_(penalty, w).mul_(free), residual.sum(1, keepdim=True)
             total = curvature.sum(1, keepdim=True) + 1e-6
-            stiffness = self.spectrum * (total / len(self.x))
-            along = gw @ self.axes.T
-            sw, sb = (gw - (along * stiffness / (stiffness + strength)) @ self.axes) * free / strength, gb / total
+            along = linear(gw, self.axes) / (self.spectrum + strength * len(self.x) / total)
+            sw, sb = (gw - linear(along, self.axes.T)).mul_(free).div_(strength), gb / total
             size = _dot(gw, sw) + gb * sb
 
             done = (size < tolerance * count)[:, 0]
@@ -82,11 +98,10 @@ class Regressions:
                 weight[active[done]], bias[active[done]] = w[done], b[done]
                 if done.all():
                     return weight, bias
-                state = active, w, b, z, dw, db, old_w, old_b, old_size, mask, count, strength, penalty, free, y
-                active, w, b, z, dw, db, old_w, old_b, old_size, mask, count, strength, penalty, free, y = (
-                    part[~done] for part in state
-                )
-                continue
+                active, mask, count, y = _left(done, active, mask, count, y)
+                strength, penalty, free = _left(done, strength, penalty, free)
+                w, b, z, dw, db, old_w, old_b, old_size = _left(done, w, b, z, dw, db, old_w, old_b, old_size)
+                curvature, gw, gb, sw, sb, size = _left(done, curvature, gw, gb, sw, sb, size)
 
             beta = ((size - _dot(gw, old_w) - gb * old_b) / old_size).clamp(min=0)  # Polak-Ribiere
             dw, db, old_w, old_b, old_size = beta * dw - sw, beta * db - sb, sw, sb, size + 1e-30

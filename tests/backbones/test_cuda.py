@@ -35,6 +35,17 @@ def test_compiled_blocks_give_the_same_features_with_edits_and_later_hooks(folde
     assert len(calls) == 3
 
 
+def test_running_out_of_gpu_memory_halves_the_batch(tiny_folder, clips):
+    def allocate(_, inputs):
+        if len(inputs[0]) > 2:
+            torch.empty(2**45, dtype=torch.uint8, device="cuda")
+
+    model = physnb.load_backbone(tiny_folder, dtype=torch.float32)
+    expected = physnb.activations(model, clips[:8], 2, cache=False).values
+    with model.blocks[1].register_forward_pre_hook(allocate):
+        assert difference(physnb.activations(model, clips[:8], 2, cache=False).values, expected) < 5e-3
+
+
 @pytest.mark.parametrize("kind", GENERATORS)
 def test_attention_on_cuda_is_that_on_the_cpu(folder_of, clips, kind):
     models = (physnb.load_backbone(folder_of(kind), device=device) for device in ("cuda", "cpu"))

@@ -195,6 +195,29 @@ def test_compiled_blocks_share_one_graph_and_miss_no_hook(model, clips, monkeypa
     assert len(calls) == 3 and not any("forward" in vars(block) for block in fast.blocks)
 
 
+def test_a_compiler_that_fails_is_an_error_only_if_it_was_asked_for(tiny, clips, monkeypatch):
+    expected, compile = physnb.activations(tiny, clips[:1], 1, cache=False), torch.compile
+    monkeypatch.setattr(compiled.torch, "compile", lambda forward: compile(forward, backend=lambda *_: 1 / 0))
+
+    def features(asked):
+        torch.compiler.reset()
+        tiny.compiled = compiled.CompiledBlocks(tiny.blocks, 1536, torch.device("cuda"), asked)
+        assert tiny.compiled.forwards
+        return physnb.activations(tiny, clips[:1], 1, cache=False)
+
+    np.testing.assert_allclose(features(None), expected, atol=1e-5)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        features(True)
+
+
+def test_a_hook_inside_attention_sees_what_the_stock_model_computes(model):
+    x, text, seen = noise_for(model), model.embed(""), []
+    with model.self_attention(1).norm_q.register_forward_hook(lambda _, __, rows: seen.append(rows)), torch.no_grad():
+        model.velocity(x, model.grid(1)[0], text)
+        physnb.generate(model, x, 1, prompt="")
+    torch.testing.assert_close(*seen, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize(
     ("kind", "file", "change", "message"),
     [
