@@ -4,6 +4,7 @@ export DATASET
 BIN := $(CURDIR)/.venv/bin
 RUN := PATH="$(BIN):$$PATH"
 READY := .venv/ready
+REPEATABLE := $(filter-out notebooks/12_%,$(wildcard notebooks/*.ipynb))  # 12's outputs are timings
 
 .PHONY: heatmap figures everything batch cost fetch benchmark lab notebooks test test-all lint
 
@@ -13,12 +14,13 @@ heatmap: $(READY)  ## the main job: notebooks 00 to 02 for mini-wan; under the p
 figures: $(READY)  ## every figure and table
 	$(RUN) dvc repro
 
-everything: $(READY)  ## the same, after the frozen stages: training the mini models, V-JEPA 2, and the long sweeps
+everything: $(READY)  ## the same, after the frozen stages: training the mini models, V-JEPA 2, the long sweeps and the benchmark
 	for name in mini-wan mini-cogvideox mini-ltx mini-videomae; do $(RUN) python -m physnb.project train $$name || exit 1; done
 	$(RUN) python -m physnb.project vjepa2
 	$(RUN) python -m physnb.project sweeps
+	$(RUN) python -m physnb.project speed
 	$(RUN) dvc repro code
-	$(RUN) dvc commit --force train vjepa2 sweep
+	$(RUN) dvc commit --force train vjepa2 sweep speed
 	$(RUN) dvc repro
 
 batch: $(READY)  ## the per-backbone notebooks, into figures/<profile>/<backbone>/
@@ -30,14 +32,14 @@ cost: $(READY)  ## the paper profile's downloads, disk space and transformer pas
 fetch: $(READY)  ## the profile's weights, datasets and prompt embeddings; all else then runs offline
 	$(RUN) python -m physnb.project fetch
 
-benchmark: $(READY)  ## inversion at full size against the authors' recipe
+benchmark: $(READY)  ## every row of docs/speed.md against the authors' recipe, as CSV
 	@$(RUN) python -m physnb.speed
 
 lab: $(READY)  ## GPU containers often have only root, which Jupyter refuses unless told
 	$(RUN) jupyter lab notebooks $$(test "$$(id -u)" = 0 && echo --allow-root)
 
 notebooks: $(READY)  ## run the notebooks and store their outputs in place
-	for name in notebooks/*.ipynb; do $(RUN) python -m physnb.project refresh "$$(basename $$name .ipynb)" || exit 1; done
+	for name in $(REPEATABLE); do $(RUN) python -m physnb.project refresh "$$(basename $$name .ipynb)" || exit 1; done
 
 lint: $(READY)
 	$(RUN) ruff check .
@@ -48,7 +50,7 @@ test test-all: lint  ## lint, the unit tests, and the main notebooks, or all, ag
 	$(RUN) pytest tests $(VALIDATED) --nbval --nbval-current-env
 
 test: VALIDATED = notebooks/0[012]_*.ipynb notebooks/13_*.ipynb
-test-all: VALIDATED = notebooks
+test-all: VALIDATED = $(REPEATABLE)
 test-all: export PHYSNB_ALL = 1
 
 $(READY): pyproject.toml constraints.txt

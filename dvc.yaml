@@ -61,6 +61,7 @@ stages:
       - 05_steps_and_heun
       - 08_physical_parameters
       - 09_controls
+      - 12_speed
       - 13_summary
     do:
       cmd: python -m physnb.project write_code ${item}
@@ -130,6 +131,7 @@ stages:
       - data/sweeps/mini
       - data/models/${item.backbone}.json
       - physnb/backbones
+      - physnb/cpu.py
       - physnb/flow.py
       - physnb/integrators.py
       - physnb/mini/draw.py
@@ -167,6 +169,7 @@ stages:
       - data/datasets/${item.dataset}
       - data/models/${item.backbone}.json
       - physnb/backbones
+      - physnb/cpu.py
       - physnb/cache.py
       - physnb/flow.py
       - physnb/hooks.py
@@ -178,6 +181,7 @@ stages:
       - physnb/frames.py
       - physnb/video.py
       - physnb/record.py
+      - physnb/recorder.py
       - physnb/store.py
       - physnb/attention.py
       - physnb/tokens.py
@@ -290,6 +294,7 @@ stages:
       - data/datasets/${item.dataset}
       - data/models/${item.backbone}.json
       - physnb/backbones
+      - physnb/cpu.py
       - physnb/cache.py
       - physnb/clips.py
       - physnb/flow.py
@@ -301,6 +306,7 @@ stages:
       - physnb/plot
       - physnb/probes
       - physnb/record.py
+      - physnb/recorder.py
       - physnb/sweep.py
       - physnb/video.py
     outs:
@@ -321,6 +327,16 @@ stages:
       - figures/mini/vjepa2-vitl/voe-360: *in_git
       - data/results/mini/vjepa2-vitl/voe-360: *in_git
 
+  speed: # frozen: half an hour, and its times are one machine's
+    frozen: true
+    cmd: python -m physnb.project speed
+    deps:
+      - build/code/12_speed/all.txt
+      - physnb/speed
+    outs:
+      - figures/mini/speed: *in_git
+      - data/summaries/mini/speed: *in_git
+
   samples:
     foreach: ${profile.sampled}
     do:
@@ -328,6 +344,7 @@ stages:
       deps:
         - data/models/${item}.json
         - physnb/backbones
+      - physnb/cpu.py
         - physnb/flow.py
         - physnb/integrators.py
         - physnb/mini/check.py

@@ -26,6 +26,7 @@ mini: &mini
     seeds: 20
   08_physical_parameters: {dataset: parabolas, targets: [x0, y0, vx0, vy0], scenes: null, steps: 20, seeds: 20}
   09_controls: {dataset: voe, scenes: null, steps: 20, seeds: 20, permutations: 199}
+  12_speed: {parts: null, repeats: 3}
   13_summary: {dataset: voe-360, regressed: parabolas}
 
 paper: &paper

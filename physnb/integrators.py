@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from torch import Tensor
+if TYPE_CHECKING:  # every stage's launcher imports this module, and torch would cost each two seconds
+    from torch import Tensor
 
-Field = Callable[[Tensor, float], Tensor]
+Field = Callable[["Tensor", float], "Tensor"]
 CALLS = {"euler": 1, "heun": 2, "multistep": 1}  # of the network, in one step
 
 

@@ -69,6 +69,10 @@ def vjepa2() -> None:
     _execute("02_probe_heatmaps", notebooks.parameters("02_probe_heatmaps", "mini") | VJEPA2, "voe-360")
 
 
+def speed() -> None:
+    _execute("12_speed", notebooks.parameters("12_speed", "mini"), "")
+
+
 def batch(backbone: str, dataset: str) -> None:
     """Every notebook that a backbone can run, by default the profile's first. Given a dataset, notebook 02 alone."""
     from physnb.names import is_generator
@@ -120,6 +124,7 @@ if __name__ == "__main__":
         record,
         sweep,
         vjepa2,
+        speed,
         sources.model,
         sources.download,
         notebooks.write_code,

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import io
+import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Event
 
 import pandas as pd
 import psutil
 
 import physnb
 from physnb.speed.studies import one_category
-from physnb.speed.timing import in_turns, rows, timed
+from physnb.speed.timing import in_turns, rows
 
 BACKBONE = "mini-wan"
 
@@ -50,29 +53,36 @@ def overheads(repeats: int, count: int = 1000) -> pd.DataFrame:
     return pd.concat(tables).assign(speedup=float("nan"))
 
 
-def _in_this_process(counts: list[int], repeats: int) -> None:
-    """Print the seconds and the peak megabytes of each run, sampled every 10 ms."""
-    model, process = physnb.load_backbone(BACKBONE), psutil.Process()
-    physnb.activations(model, _clips(min(counts)), 2, cache=False)
-    for count in counts * repeats:
+def _peak(finished: Event) -> float:
+    """Megabytes, sampled every 20 ms."""
+    process, peak = psutil.Process(), 0
+    while not finished.wait(0.02):
+        peak = max(peak, process.memory_info().rss)
+    return peak / 1e6
+
+
+def _growth(counts: list[int], repeats: int) -> pd.DataFrame:
+    """The peak is the first turn's, since later ones start from the memory that it left."""
+    model, peaks = physnb.load_backbone(BACKBONE), dict[int, float]()
+
+    def record(clips: physnb.Clips) -> None:
         with ThreadPoolExecutor(1) as pool:
-            run, peak = pool.submit(timed, partial(physnb.activations, model, _clips(count), 4, cache=False)), 0
-            while wait([run], 0.01).not_done:
-                peak = max(peak, process.memory_info().rss)
-        print(count, run.result()[0], peak / 1e6)
+            peak = pool.submit(_peak, finished := Event())
+            try:
+                physnb.activations(model, clips, 4, cache=False)
+            finally:
+                finished.set()
+        peaks.setdefault(len(clips), peak.result())
+
+    physnb.activations(model, _clips(counts[0]), 2, cache=False)
+    seconds, _ = in_turns({f"{count:,} clips": partial(record, _clips(count)) for count in counts}, repeats)
+    return rows("ten times the clips", BACKBONE, seconds).assign(peak_mb=list(peaks.values()))
 
 
 def scaling(repeats: int, count: int = 100) -> pd.DataFrame:
     """In a process of its own, whose memory holds nothing of the other rows'."""
-    command = [sys.executable, "-m", __name__, *map(str, (repeats, count, 10 * count))]
-    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    runs = pd.DataFrame([map(float, line.split()) for line in lines], columns=["count", "seconds", "peak"])
-    runs = runs.assign(arm=runs["count"].map("{:,.0f} clips".format), repeat=runs.index // 2)
-    table = rows(
-        "ten times the clips", BACKBONE, runs.pivot(index="repeat", columns="arm", values="seconds")[runs.arm[:2]]
+    script = (
+        "import json, sys, physnb.speed.costs as c; c._growth(*json.load(sys.stdin)).to_csv(sys.stdout, index=False)"
     )
-    return table.assign(peak_mb=runs.peak[:2])  # of the first turn: later ones start from the memory that it left
-
-
-if __name__ == "__main__":
-    _in_this_process([int(count) for count in sys.argv[2:]], int(sys.argv[1]))
+    given = json.dumps([[count, 10 * count], repeats])
+    return pd.read_csv(io.StringIO(subprocess.check_output([sys.executable, "-c", script], input=given, text=True)))

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
 import physnb
 from physnb.probes.grid import by_category
 from physnb.speed import recipe
+from physnb.speed.profile import by_kind
 from physnb.speed.timing import in_turns, rows
 from physnb.store import labelled
 
@@ -57,7 +59,7 @@ def heatmap(name: str, repeats: int, scenes: int = 30, steps: int = 20) -> pd.Da
     return pd.concat(tables)
 
 
-def interventions(name: str, repeats: int, count: int = 32, steps: int = 20) -> pd.DataFrame:
+def _sweep_arms(name: str, count: int, steps: int) -> dict[str, Callable[[], Any]]:
     """One block of notebook 03's sweep: regenerate under corruption, decode, and invert half-way."""
     model = physnb.load_backbone(name)
     clips, edit = one_category(count)[:count], physnb.Corrupt(len(model.blocks) // 2)
@@ -67,8 +69,17 @@ def interventions(name: str, repeats: int, count: int = 32, steps: int = 20) -> 
         videos = model.decode(physnb.generate(model, noise, steps, "heun", edits=[edit], names=names))
         return physnb.activations(model, physnb.Clips.from_arrays(videos), steps, t=0.5, cache=False).values[:, 0]
 
-    arms = {"recipe": lambda: recipe.intervened(model, noise, names, edit, steps, "heun"), "physnb": ours}
-    return rows("intervention sweep", name, *in_turns(arms, repeats))
+    return {"recipe": lambda: recipe.intervened(model, noise, names, edit, steps, "heun"), "physnb": ours}
+
+
+def interventions(name: str, repeats: int, count: int = 32, steps: int = 20) -> pd.DataFrame:
+    """On a CPU, with where our arm's time goes."""
+    arms = _sweep_arms(name, count, steps)
+    table = rows("intervention sweep", name, *in_turns(arms, repeats))
+    if torch.cuda.is_available():
+        return table
+    profile = rows("profile of our sweep", name, by_kind(arms["physnb"]))
+    return pd.concat([table, profile.assign(speedup=np.nan)])
 
 
 def _made_up(clips: int, cells: int, width: int) -> xr.DataArray:

@@ -80,6 +80,11 @@ def test_the_width_experiment_trains_and_probes_when_no_table_matches(tmp_path):
     assert "width 32 minus width 64" in str([cell.get("outputs") for cell in executed.cells])
 
 
+def test_the_speed_notebook_runs_with_any_part_alone(tmp_path):
+    executed = notebooks.execute("12_speed", {"parts": ["scaling"], "repeats": 1}, tmp_path / "o.ipynb")
+    assert "ten times the clips" in str([cell.get("outputs") for cell in executed.cells])
+
+
 def test_the_controls_run_for_an_encoder(folder_of, tmp_path):
     values = {"backbone": str(folder_of("videomae")), "dataset": "voe-360", "scenes": 5, "seeds": 2, "permutations": 3}
     outputs = str(
