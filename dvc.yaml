@@ -344,7 +344,7 @@ stages:
       deps:
         - data/models/${item}.json
         - physnb/backbones
-      - physnb/cpu.py
+        - physnb/cpu.py
         - physnb/flow.py
         - physnb/integrators.py
         - physnb/mini/check.py

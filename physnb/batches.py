@@ -12,7 +12,7 @@ import psutil
 import torch
 
 T = TypeVar("T")
-_WORKING_BYTES = 100  # that a block takes for each value of its input, with room to spare
+WORKING_BYTES = 100  # that a block takes for each value of its input, with room to spare
 
 
 def fitting(hidden: int, device: torch.device) -> int:
@@ -38,7 +38,7 @@ class Batches:
 
     def split(self, count: int, size: int, hidden: int, device: torch.device) -> Iterator[slice]:
         """Runs of up to `size` of `count` clips, each of which has `hidden` values in a layer."""
-        room = max(1, free_bytes(device) // (_WORKING_BYTES * hidden))
+        room = max(1, free_bytes(device) // (WORKING_BYTES * hidden))
         self.running = size = min(count, size, room, self.limit)
         yield from (slice(start, start + size) for start in range(0, count, size))
         self.running = 0

@@ -12,6 +12,7 @@ from physnb.project import sources
 from physnb.published import PUBLISHED
 
 _COPIES = 3  # of the activations: the cache of features, the checkout, and DVC's cache
+_RATES = {True: 400e12, False: 40e12}  # operations a second assumed of an H100: generators in bf16, encoders in fp32
 _TEXT_ROW = 4096 * 4  # bytes of one token of an embedded prompt
 
 
@@ -41,12 +42,26 @@ def step_passes(step_counts: list[int], coarse: int, call_counts: list[int], **_
     return sum(halves) + len(halves), len(halves), 12 * max(step_counts) + 3 * len(CALLS) * sum(call_counts)
 
 
+def on_a_gpu(name: str, generator: bool) -> tuple[float, float]:
+    """Estimated hours of one pass, and peak GB: weights, a batch, and 4 for CUDA and the VAE or 1 for CUDA alone."""
+    import torch
+
+    from physnb.batches import WORKING_BYTES, fitting
+
+    model = PUBLISHED[name]
+    hidden = model.tokens * model.width
+    operations = 2 * model.parameters * model.tokens + 4 * model.blocks * model.tokens * hidden
+    held = model.parameters * (2 if generator else 4) + fitting(hidden, torch.device("cuda")) * hidden * WORKING_BYTES
+    return operations / _RATES[generator] / 3600, held / 1e9 + (4 if generator else 1)
+
+
 def stages(profile: dict[str, Any]) -> pd.DataFrame:
-    rows, fidelity = [], profile["01_inversion_fidelity"]
+    rows: list[list[Any]] = []
+    fidelity = profile["01_inversion_fidelity"]
     corrupted, regressed = profile["03_interventions"], profile["08_physical_parameters"]
     stepped, controlled = profile["05_steps_and_heun"], profile["09_controls"]
     for name in profile["backbones"]:
-        model, generator = PUBLISHED[name], name in profile["generators"]
+        model, generator, first = PUBLISHED[name], name in profile["generators"], len(rows)
         passes, levels = (heatmap_passes(**profile["02_probe_heatmaps"]), 12) if generator else (2, 2)
         cell = model.blocks * model.width * 4  # bytes of one clip at one level
         for dataset in profile["datasets"]:
@@ -77,7 +92,10 @@ def stages(profile: dict[str, Any]) -> pd.DataFrame:
         passes = arms * (regressed["steps"] // 2 + 1 if generator else 1)
         stored = clips * (arms * cell + 2 * model.text_tokens * _TEXT_ROW) / 1e9
         rows.append([f"parameters@{profile['name']}-{name}-{regressed['dataset']}", clips, clips * passes, stored])
-    return pd.DataFrame(rows, columns=["stage", "clips", "transformer passes", "disk GB"]).set_index("stage")
+        hours, peak = on_a_gpu(name, generator)
+        rows[first:] = [[*row, row[2] * hours, peak] for row in rows[first:]]
+    columns = ["stage", "clips", "transformer passes", "disk GB", "H100 hours", "GPU GB"]
+    return pd.DataFrame(rows, columns=columns).set_index("stage")
 
 
 def downloads(profile: dict[str, Any], copies: dict[str, str | None]) -> pd.DataFrame:
@@ -93,4 +111,5 @@ def cost() -> None:
     print(fetched.to_string(na_rep="not known"), work.round(1).to_string(), sep="\n\n", end="\n\n")
     print(f"The paper profile from nothing, estimated: {work['transformer passes'].sum():,} transformer passes,")
     print(f"{fetched.GB.sum():.0f} GB of downloads{unknown}, and {work['disk GB'].sum():.0f} GB of stored results.")
+    print(f"That is about {work['H100 hours'].sum():,.0f} H100 hours. No GPU figure is measured: see docs/devices.md.")
     print("An archive takes twice its size while it is unpacked.")
