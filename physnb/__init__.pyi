@@ -1,4 +1,5 @@
 from . import baselines as baselines
+from . import lang as lang
 from . import plot as plot
 from .clips import Clips as Clips
 from .flow import Step as Step

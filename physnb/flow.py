@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -16,7 +17,19 @@ from physnb.backbones.base import Generator
 from physnb.hooks import Corrupt, check_edits, edited
 from physnb.integrators import Field, check_integrator, integrate
 
-Prompt = str | Sequence[str] | None
+
+@runtime_checkable
+class Captioned(Protocol):
+    """Such as a caption of `physnb.lang`."""
+
+    @property
+    def prompt(self) -> str: ...
+
+    @property
+    def negative(self) -> str: ...
+
+
+Prompt = str | Captioned | Sequence[str | Captioned] | None
 Names = Sequence[str] | None
 MAX_STEPS = 10_000
 
@@ -73,7 +86,15 @@ def _signature(clip: Tensor) -> str:
     return str([bool(clip.flatten()[offset::31].sum() > 0) for offset in range(31)])
 
 
-def _embedded(model: Generator, x: Tensor, prompt: Prompt) -> Tensor:
+def _words(given: Any, part: str) -> Any:
+    """A caption's `part` in place of each caption."""
+    if isinstance(given, list | tuple):
+        return [_words(one, part) for one in given]
+    return getattr(given, part) if isinstance(given, Captioned) else given
+
+
+def _embedded(model: Generator, x: Tensor, given: Prompt) -> Tensor:
+    prompt = _words(given, "prompt")
     if not (prompt is None or isinstance(prompt, str) or len(prompt) == len(x)):
         raise ValueError(f"There are {len(prompt)} prompts for {len(x)} clips.")
     return model.embed(model.prompt if prompt is None else prompt)
@@ -182,12 +203,14 @@ def generate(
 ) -> Tensor:
     """Sample latents from `noise`, from t = `start` to t = `stop`.
 
-    `prompt` and `negative` are one string, or one for each clip. At a `guidance` other than 1, the velocity is pushed
-    away from that of `negative` (by default the empty prompt), at twice the cost. `names`, one for each clip, seed
-    the noise of `edits`; by default a clip is known by its starting state.
+    `prompt` and `negative` are one string or caption, or one for each clip. A caption gives its own prompt to the
+    first, and its own negative to the second. At a `guidance` other than 1, the velocity is pushed away from that of
+    `negative` (by default the empty prompt), at twice the cost. `names`, one for each clip, seed the noise of `edits`;
+    by default a clip is known by its starting state.
     """
     if negative is not None and guidance == 1:
         raise ValueError("A negative prompt does nothing at guidance=1. Raise guidance, or leave the negative out.")
     x, points = _start(model, noise), _points(steps, integrator, start, stop, 1)
     path = _Path(model.grid(steps, x.shape), points, integrator, edits, callback, guidance)
-    return path.run(model, x, [prompt] if guidance == 1 else [prompt, "" if negative is None else negative], names)
+    unwanted = "" if negative is None else _words(negative, "negative")
+    return path.run(model, x, [prompt] if guidance == 1 else [prompt, unwanted], names)

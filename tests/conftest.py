@@ -5,6 +5,7 @@ import matplotlib
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from scripted import serving
 from tiny import write
 
 import physnb
@@ -61,3 +62,30 @@ def clips():
 @pytest.fixture
 def noise():
     return torch.randn(3, 4, 2, 4, 4, generator=torch.Generator().manual_seed(1))
+
+
+@pytest.fixture
+def server():
+    with serving() as found:
+        yield found
+
+
+@pytest.fixture
+def remote(server):
+    return physnb.lang.load_model("scripted", url=server.url)
+
+
+@pytest.fixture(scope="session")
+def from_the_hub():
+    """A real language model, loaded once."""
+
+    @functools.cache
+    def load(name):
+        try:
+            model = physnb.lang.load_model(name)
+            assert model.weights.folder
+        except OSError as error:
+            pytest.skip(f"the hub did not supply {name}: {error}")
+        return model
+
+    return load

@@ -209,7 +209,10 @@ class Generator(Backbone):
         return pixels.permute(0, 2, 3, 4, 1).contiguous().numpy()
 
     def embed(self, prompt: str | Sequence[str]) -> Tensor:
-        """[prompt, row, channel], as the stock pipeline embeds. The text encoder is loaded only for a new prompt."""
+        """[prompt, row, channel], as the stock pipeline embeds. The text encoder is loaded only for a new prompt.
+
+        A prompt past the text length is never cut: it gets more rows, or is an error if the model can take no more.
+        """
         prompts = [prompt] if isinstance(prompt, str) else list(prompt)
         if not prompts or not all(isinstance(text, str) for text in prompts):
             raise ValueError("A prompt must be a string, or a list of strings with one for each clip.")
@@ -222,7 +225,8 @@ class Generator(Backbone):
                     raise ValueError(f"The text encoder of {self.source} gave zeros or non-finite values.")
                 entries[text] = {"rows": rows.numpy()}
                 write_entry(keys[text], entries[text])
-        return torch.from_numpy(np.stack([entries[text]["rows"] for text in prompts])).to(self.device, self.dtype)
+        embedded = [torch.from_numpy(entries[text]["rows"]) for text in prompts]
+        return nn.utils.rnn.pad_sequence(embedded, batch_first=True).to(self.device, self.dtype)
 
     @property
     def vae_latents(self) -> Encoder:

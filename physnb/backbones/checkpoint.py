@@ -73,10 +73,10 @@ class Checkpoint:
         file = self.folder / "physnb.json"
         return read_json(file) if file.exists() else {}
 
-    def part(self, name: str = "") -> Path:
-        """The folder of one component of a pipeline, or of a whole encoder, downloaded if need be."""
+    def part(self, name: str = "", more: tuple[str, ...] = ()) -> Path:
+        """The folder of one component of a pipeline, or of a whole model with `more` files, downloaded if need be."""
         if self.revision is not None:
-            _download(self.source, self.revision, [f"{name}/*"] if name else ["*.json", "model*.safetensors"])
+            _download(self.source, self.revision, [f"{name}/*"] if name else ["*.json", "model*.safetensors", *more])
         if not (self.folder / name).is_dir():
             raise FileNotFoundError(f"{self.source} has no {name} folder.")
         return self.folder / name
@@ -119,7 +119,7 @@ def weight_files(folder: Path) -> list[Path]:
 def load_network(kind: Any, folder: Path, **options: Any) -> Any:
     """Load a stock model from safetensors. The libraries only warn of weights that are missing; this refuses."""
     weight_files(folder)
-    if issubclass(kind, PreTrainedModel):
+    if kind.__module__.startswith("transformers.") or issubclass(kind, PreTrainedModel):
         options["use_kernels"] = False  # or transformers would download code from the hub and run it
     with _quietly():
         source = None if "state_dict" in options else folder

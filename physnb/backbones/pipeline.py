@@ -6,6 +6,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,6 +18,7 @@ from physnb.backbones.base import Generator
 from physnb.backbones.checkpoint import Checkpoint, load_network, read_json, untrained
 from physnb.backbones.options import Options
 from physnb.backbones.shortcuts import Rotated, untouched, wrapped
+from physnb.backbones.text import load_tokenizer
 from physnb.cpu import channels_last, fast_kernels
 
 
@@ -56,6 +58,10 @@ class PipelineGenerator(Generator):
             raise ValueError(f"The transformer takes {config.in_channels} channels; the VAE gives {self.channels}.")
         self.check_shape(self.frames, self.size, self.size)
         self.compiled = compiled.CompiledBlocks(self.blocks, self.width, self.device, options.compile)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return load_tokenizer(self.checkpoint)
 
     def tuned(self) -> AbstractContextManager[Any]:
         if self.compiled.forwards:

@@ -12,21 +12,45 @@ from transformers import AutoTokenizer
 from physnb.backbones.checkpoint import Checkpoint, load_network
 
 _LARGEST_AS_STORED = 12e9  # bytes; a larger text encoder is loaded in bf16
+MAX_LENGTHS = 16  # the longest prompt, in multiples of the text length
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    return AutoTokenizer.from_pretrained(checkpoint.part("tokenizer"), trust_remote_code=False)
+
+
+def window_starts(count: int, length: int) -> list[int]:
+    """Windows overlap by three eighths, as Physis-Lang's 192 of 512. The last is whole, and ends with the prompt."""
+    return [*range(0, count - length, length - length * 3 // 8), max(0, count - length)]
+
+
+def _joined(windows: list[Tensor], starts: list[int]) -> Tensor:
+    """[row, channel], where a row that several windows hold is their mean."""
+    length = len(windows[0])
+    total, held = torch.zeros(starts[-1] + length, windows[0].shape[1]), torch.zeros(starts[-1] + length, 1)
+    for start, rows in zip(starts, windows, strict=True):
+        total[start : start + length] += rows
+        held[start : start + length] += 1
+    return total / held
 
 
 @torch.no_grad()
 def embed_prompts(
     kind: Any, checkpoint: Checkpoint, prompts: list[str], length: int, device: torch.device, masked: bool, zeroed: bool
 ) -> list[Tensor]:
-    """fp32 [length, channel] for each prompt. Weights wait on the CPU, and compute in fp32 a layer at a time.
+    """fp32 [row, channel] for each prompt. Weights wait on the CPU, and compute in fp32 a layer at a time.
 
-    `masked` hides the padding from the text encoder, and `zeroed` sets its rows to zero afterwards.
+    `masked` hides the padding from the text encoder, and `zeroed` sets its rows to zero afterwards. Such a model takes
+    any number of rows, so a prompt of over `length` tokens gets a row for each, from overlapping windows.
     """
-    tokenizer: Any = AutoTokenizer.from_pretrained(checkpoint.part("tokenizer"), trust_remote_code=False)
-    tokens = [tokenizer(prompt).input_ids for prompt in prompts]
-    for prompt, ids in zip(prompts, tokens, strict=True):
-        if len(ids) > length:
-            raise ValueError(f"The prompt {prompt[:40]!r}... has {len(ids)} tokens; this model takes {length}.")
+    tokenizer, limit = load_tokenizer(checkpoint), length * (MAX_LENGTHS if zeroed else 1)
+    whole = [tokenizer(prompt, verbose=False).input_ids for prompt in prompts]
+    for prompt, ids in zip(prompts, whole, strict=True):
+        if len(ids) > limit:
+            advice = "Shorten it; physnb.lang's captions take tokenizer= for that."
+            raise ValueError(f"The prompt {prompt[:40]!r}... has {len(ids)} tokens; this model takes {limit}. {advice}")
+    starts = [window_starts(len(ids), length) for ids in whole]
+    tokens = [ids[start : start + length] for ids, own in zip(whole, starts, strict=True) for start in own]
     folder = checkpoint.part("text_encoder")
     large = sum(file.stat().st_size for file in folder.glob("*.safetensors")) > _LARGEST_AS_STORED
     encoder = load_network(kind, folder, dtype=torch.bfloat16 if large else "auto")
@@ -52,7 +76,8 @@ def embed_prompts(
         embeddings += torch.nn.functional.pad(rows, (0, 0, 0, length - rows.shape[1])).unbind()
     del encoder, layer
     gc.collect()
-    return embeddings
+    windows = iter(embeddings)
+    return [_joined([next(windows) for _ in own], own) for own in starts]
 
 
 def rows_in_use(text: Tensor) -> int:

@@ -59,12 +59,20 @@ class Wan(PipelineGenerator):
         self.scheduler.set_timesteps(steps)
         return self.scheduler.sigmas.tolist()
 
+    def _condensed(self, text: Tensor) -> tuple[Tensor, Tensor | None]:
+        """As few rows as will do, and the logits that make each prompt act as it would alone."""
+        used, length = rows_in_use(text), min(self.text_length, text.shape[1])
+        if used + 2 < length:
+            return text[:, : used + 2], padding_bias(used + 2, torch.tensor([length], device=self.device), self.dtype)
+        text = text[:, : max(used, length)]
+        if used <= length or len(text) == 1:
+            return text, None
+        spare = ~text.any(2) & (torch.arange(used, device=self.device) >= length)
+        return text, torch.zeros_like(spare, dtype=self.dtype).masked_fill(spare, -torch.inf)[:, None, None]
+
     def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
-        length = torch.tensor([text.shape[1]], device=self.device)
-        text = text[:, : rows_in_use(text) + 2]
-        whole = text.shape[1] == int(length)
-        bias = padding_bias(text.shape[1], length, self.dtype)
-        with nullcontext() if whole else padding_counted(self.transformer, bias):
+        text, bias = self._condensed(text)
+        with nullcontext() if bias is None else padding_counted(self.transformer, bias):
             timestep = self._timesteps(1000 * sigma, len(x))
             return self.transformer(x.to(self.dtype), timestep, text.expand(len(x), -1, -1)).sample.float()
 

@@ -42,11 +42,6 @@ def test_the_text_encoder_is_loaded_only_for_a_new_prompt_and_then_freed(tiny_fo
     torch.testing.assert_close(halved, first[:1], atol=0.1, rtol=0)
 
 
-def test_a_long_prompt_is_refused_rather_than_cut(tiny):
-    with pytest.raises(ValueError, match="takes 512"):
-        tiny.embed("ball " * 600)
-
-
 def test_another_transformer_and_random_weights(tiny, tmp_path):
     first, again, other = (physnb.load_backbone(tiny.source, random_weights=seed, device="cpu") for seed in (1, 1, 2))
     assert tiny.settings() != first.settings() == again.settings() != other.settings()

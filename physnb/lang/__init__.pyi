@@ -1,0 +1,15 @@
+from .benchmark import Benchmark as Benchmark
+from .benchmark import load_benchmark as load_benchmark
+from .captions import Caption as Caption
+from .captions import Reasoning as Reasoning
+from .captions import load_captions as load_captions
+from .captions import save_captions as save_captions
+from .chat import BudgetError as BudgetError
+from .chat import ReplyError as ReplyError
+from .evolution import evolve as evolve
+from .judges import rate as rate
+from .models import load_model as load_model
+from .scoring import f1 as f1
+from .scoring import judge_captions as judge_captions
+from .writing import caption as caption
+from .writing import upsample as upsample

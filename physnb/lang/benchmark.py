@@ -1,0 +1,83 @@
+"""Videos, each with the assertions that a caption of it should entail."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from physnb.clips import Clips, VideoFile, raise_all
+from physnb.files import PathLike, digest
+from physnb.lang.captions import Schema, Text
+from physnb.lang.lines import read_lines
+
+TYPES = ("Cause", "Law", "Effect")
+
+
+class Assertion(Schema):
+    """A `Context` fact is true of the video, and is not asked of a caption."""
+
+    path: Text
+    id: str | int | None = None
+    type: Literal["Cause", "Law", "Effect", "Context"]
+    text: Text
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """`assertions` has `clip` (a position in `clips`), `type`, `text`, and `true`. False ones serve to test a judge."""
+
+    clips: Clips
+    assertions: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, which: Any) -> Benchmark:
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        places = pd.DataFrame({"clip": rows, "place": range(len(rows))}).merge(self.assertions)
+        return Benchmark(self.clips[rows], places.drop(columns="clip").rename(columns={"place": "clip"}))
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} videos with {len(self.asked())} assertions>"
+
+    def digest(self) -> str:
+        return digest([self.clips.digests(), self.assertions.to_json()])
+
+    def asked(self) -> pd.DataFrame:
+        """The assertions that count for recall."""
+        return self.assertions[self.assertions.true & self.assertions.type.isin(TYPES)]
+
+    def references(self) -> list[str]:
+        """For each video, all that is known to be true of it."""
+        true = self.assertions[self.assertions.true]
+        return (
+            true.sort_values("type", key=lambda types: types != "Context", kind="stable")
+            .groupby("clip")
+            .text.agg(" ".join)
+            .tolist()
+        )
+
+
+def load_benchmark(name: PathLike, *, count: int | None = None) -> Benchmark:
+    """`"simulated"`, with `count` videos (by default 24), or a JSON Lines file of assertions: see docs/language.md."""
+    if name == "simulated":
+        from physnb.lang.simulated import simulated
+
+        return simulated(24 if count is None else count)
+    if count is not None:
+        raise ValueError("count= goes with 'simulated'. To take some of a file's videos, slice the benchmark.")
+    if not (rows := read_lines(name, Assertion)):
+        raise ValueError(f"{name} holds no assertions.")
+    table, folder = pd.DataFrame([row.model_dump() for row in rows]), Path(name).expanduser().parent
+    clip, files = pd.factorize(table.path.map(lambda path: (folder / Path(path).expanduser()).resolve()))
+    table = table.assign(clip=clip, true=True).drop_duplicates(["clip", "text"]).reset_index(drop=True)
+    clips = Clips(table.drop_duplicates("clip")[["path"]], [VideoFile(file) for file in files])
+    benchmark = Benchmark(clips, table[["clip", "id", "type", "text", "true"]])
+    bare = clips.table.path.drop(benchmark.asked()["clip"].unique()).tolist()
+    raise_all("Each video needs an assertion that is a Cause, a Law or an Effect. These have none:", bare)
+    clips.check()
+    return benchmark

@@ -1,0 +1,112 @@
+"""Write physics captions a field at a time, so that even a small model's have the schema."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from physnb.clips import Clips
+from physnb.lang.captions import NEGATIVE, Caption, assemble
+from physnb.lang.chat import Language
+from physnb.lang.frames import FRAMES, check_clips, seen
+from physnb.lang.models import CAPTIONER, writer
+
+INSTRUCTION = "Describe the physics of the scene in short sentences that each state one fact."
+QUESTIONS = {
+    "base": "What happens in this video?",
+    "entities": "What are the objects, and what are they made of?",
+    "causes": "Which force or action causes the motion?",
+    "principles": "Which law of physics or property of the material is at work?",
+    "evolution": "How does the scene change from the first frame to the last?",
+    "effects": "What is the result at the end?",
+    NEGATIVE: "Now describe a physically impossible version of this scene, as if it happened.",
+}
+
+
+def _counter(model: Language, limit: int | None, tokenizer: Any) -> tuple[int, Callable[[str], int]] | None:
+    if limit is None and tokenizer is None:
+        return None
+    limit = getattr(tokenizer, "text_length", None) if limit is None else limit
+    if not isinstance(limit, Integral) or limit < 1:
+        raise ValueError(f"limit must be a whole number of tokens, not {limit!r}.")
+    tokenizer = model.tokenizer if tokenizer is None else getattr(tokenizer, "tokenizer", tokenizer)
+    if not callable(tokenizer):
+        raise ValueError("To count tokens for limit=, pass the generator, its pipeline or its tokenizer as tokenizer=.")
+    return int(limit), lambda text: len(tokenizer(text, verbose=False).input_ids)
+
+
+def _written(
+    model: Language, opening: str, frames: np.ndarray | None, fields: dict[str, str], sentences: int
+) -> dict[str, str]:
+    """`fields` and the rest, from one conversation in which each answer sees those before it.
+
+    The negative must be new: one that repeated the caption would push a generator away from its own prompt.
+    """
+    turns, length = list[str](), "one full sentence" if sentences == 1 else f"at most {sentences} sentences"
+    for name, question in QUESTIONS.items():
+        if name not in fields:
+            turns.append(f"{'' if turns else opening}{question} Answer in {length}.")
+            turns.append(model.write(*turns, frames=frames, sentences=sentences, new=name == NEGATIVE))
+            fields = fields | {name: turns[-1]}
+    return fields
+
+
+def _check(instruction: str, sentences: int) -> None:
+    if not isinstance(instruction, str) or not isinstance(sentences, Integral) or sentences < 1:
+        raise ValueError("instruction must be a string, and sentences a whole number from 1.")
+
+
+def caption(
+    clips: Clips,
+    model: Any = CAPTIONER,
+    *,
+    instruction: str = INSTRUCTION,
+    frames: int = FRAMES,
+    sentences: int = 3,
+    limit: int | None = None,
+    tokenizer: Any = None,
+) -> list[Caption]:
+    """A physics caption of each clip. The model sees its frames, and neither its name nor its labels.
+
+    Args:
+        model: a hub id, a folder, or what `load_model` returns.
+        sentences: the most in each of the seven fields.
+        limit, tokenizer: hold `.prompt` and `.negative` to `limit` tokens of a generator, a pipeline or a tokenizer,
+            by default the language model's. A generator's own limit is the default.
+    """
+    _check(instruction, sentences)
+    paths, model = check_clips(clips, frames), writer(model)
+    held, opening = _counter(model, limit, tokenizer), f"These are frames of a video, in order. {instruction}\n"
+
+    def one(row: int) -> Caption:
+        return assemble(paths[row], _written(model, opening, seen(clips, row, frames), {}, sentences))
+
+    return [found.within(*held) if held else found for found in model.each(one, range(len(clips)), paths)]
+
+
+def upsample(
+    prompts: str | Sequence[str],
+    model: Any = CAPTIONER,
+    *,
+    instruction: str = INSTRUCTION,
+    sentences: int = 3,
+    limit: int | None = None,
+    tokenizer: Any = None,
+) -> list[Caption]:
+    """For each prompt, a caption whose base is that prompt unchanged. The keywords are `caption`'s."""
+    _check(instruction, sentences)
+    prompts = [prompts] if isinstance(prompts, str) else list(prompts)
+    if blank := [str(row) for row, one in enumerate(prompts) if not (isinstance(one, str) and one.strip())]:
+        raise ValueError(f"Each prompt must be a string with some text. Those at {', '.join(blank[:20])} are not.")
+    model = writer(model)
+    held = _counter(model, limit, tokenizer)
+
+    def one(prompt: str) -> Caption:
+        opening = f"Imagine a video that shows this.\n{prompt}\n{instruction}\n"
+        return assemble(prompt, _written(model, opening, None, {"base": prompt}, sentences))
+
+    names = [repr(prompt[:40]) for prompt in prompts]
+    return [found.within(*held) if held else found for found in model.each(one, prompts, names)]

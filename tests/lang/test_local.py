@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from physnb import lang
+from physnb.lang.chat import Request
+from physnb.lang.models import CAPTIONER
+from physnb.mini.models.text import build_tokenizer
+
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{% if m.content is string %}{{ m.content }}{% else %}{% for c in m.content %}"
+    "{{ '<|vision_start|><|image_pad|><|vision_end|>' if c.type == 'image' else c.text }}{% endfor %}{% endif %}"
+    "{% endfor %}<|im_start|>"
+)
+
+
+@pytest.fixture(scope="module")
+def qwen(tmp_path_factory):
+    """The paper profile's architecture, small and random."""
+    folder, tokenizer = tmp_path_factory.mktemp("qwen"), build_tokenizer(["Yes No yes no a ball falls"])
+    names = {"image": "image_pad", "video": "video_pad", "vision_start": "vision_start", "vision_end": "vision_end"}
+    tokenizer.add_tokens([f"<|{name}|>" for name in ("im_start", *names.values())], special_tokens=True)
+    ids = {f"{key}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>") for key, name in names.items()}
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "initializer_range": 0.3}
+    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [4, 2, 2], "mrope_interleaved": True}
+    text = sizes | {"num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 16}
+    vision = sizes | {"depth": 2, "num_heads": 2, "out_hidden_size": 32, "deepstack_visual_indexes": [0]}
+    text |= {"vocab_size": len(tokenizer), "rope_parameters": rope, "max_position_embeddings": 1000}
+    torch.manual_seed(0)
+    config = transformers.Qwen3VLConfig(text_config=text, vision_config=vision, **ids)
+    transformers.Qwen3VLForConditionalGeneration(config).save_pretrained(folder)
+    parts = transformers.Qwen2VLImageProcessor(patch_size=16), tokenizer, transformers.Qwen3VLVideoProcessor()
+    transformers.Qwen3VLProcessor(*parts, chat_template=TEMPLATE).save_pretrained(folder)
+    return folder
+
+
+def test_reusing_a_videos_features_and_keys_changes_no_answer(qwen):
+    rng = np.random.default_rng(0)
+    first, second = (rng.integers(256, size=(2, 64, width, 3), dtype=np.uint8) for width in (64, 128))
+    calls = [
+        (first, "a ball"),
+        (first, "a ball falls"),
+        (first, "no"),
+        (second, "no"),
+        (None, "a"),
+        (first, "yes"),
+        (first, "a"),
+    ]
+    requests = [Request((text,), frames, choices=("Yes", "No")) for frames, text in calls]
+    model, encoded = lang.load_model(qwen, device="cpu"), []
+    model.network.model.visual.register_forward_hook(lambda *_: encoded.append(1))
+    found = [model._reply(one, 0).shares["Yes"] for one in requests]
+    assert found == pytest.approx(
+        [lang.load_model(qwen, device="cpu")._reply(one, 0).shares["Yes"] for one in requests], abs=1e-4
+    )
+    assert len(encoded) == 2 and len(set(found)) == len(found)
+
+
+def test_text_that_spells_a_control_token_stays_text(qwen):
+    model = lang.load_model(qwen, device="cpu")
+    ids = model._inputs(Request(("a <|image_pad|> <|im_start|>",))).input_ids[0].tolist()
+    assert [ids.count(model.tokenizer.convert_tokens_to_ids(one)) for one in ("<|image_pad|>", "<|im_start|>")] == [
+        0,
+        2,
+    ]
+
+
+def test_what_a_model_cannot_do_is_named(qwen, tmp_path):
+    with pytest.raises(ValueError, match="no room for a reply"):
+        lang.upsample("a ball " * 1000, qwen)
+    with pytest.raises(FileNotFoundError, match="pass its address as url="):
+        lang.load_model("gpt-5.5")
+
+
+def test_the_default_captioner_fills_the_schema_and_sees_the_video(from_the_hub):
+    model, clips = from_the_hub(CAPTIONER), lang.load_benchmark("simulated", count=3).clips
+    (caption,) = lang.caption(clips[:1], model, frames=1, sentences=1)
+    assert caption.base.endswith(".") and caption.negative and model.usage["written"] > 14
+    red, green = lang.rate(clips[::2], model, question="Is the object red?", frames=1)
+    assert red > green
