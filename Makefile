@@ -20,7 +20,7 @@ everything: $(READY)  ## the same, after the frozen stages: training the mini mo
 	$(RUN) python -m physnb.project sweeps
 	$(RUN) python -m physnb.project speed
 	$(RUN) dvc repro code
-	$(RUN) dvc commit --force train vjepa2 sweep speed
+	$(RUN) dvc commit --force train vjepa2 sweep evolution speed
 	$(RUN) dvc repro
 
 batch: $(READY)  ## the per-backbone notebooks, into figures/<profile>/<backbone>/

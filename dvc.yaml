@@ -59,6 +59,7 @@ stages:
       - 03_interventions
       - 04_width_trend
       - 05_steps_and_heun
+      - 06_physis_lang_captions
       - 08_physical_parameters
       - 09_controls
       - 12_speed
@@ -81,6 +82,7 @@ stages:
       interventions-mini-ltx: {notebook: 03_interventions, backbone: mini-ltx, tables: interventions}
       widths: {notebook: 04_width_trend, backbone: mini-wan, tables: widths}
       steps-mini-wan: {notebook: 05_steps_and_heun, backbone: mini-wan, tables: steps}
+      conditioning-mini-wan: {notebook: 06_physis_lang_captions, backbone: mini-wan, tables: conditioning}
       controls-mini-wan: {notebook: 09_controls, backbone: mini-wan, tables: controls}
       controls-mini-cogvideox: {notebook: 09_controls, backbone: mini-cogvideox, tables: controls}
       controls-mini-ltx: {notebook: 09_controls, backbone: mini-ltx, tables: controls}
@@ -92,6 +94,15 @@ stages:
         - physnb/weights/${item.backbone}
       outs:
         - data/sweeps/mini/${item.backbone}/${item.tables}: *in_git
+
+  evolution: # frozen: notebook 06's sweeps that need no generator
+    frozen: true
+    cmd: python -m physnb.project sweep 06_physis_lang_captions mini-wan
+    deps:
+      - build/code/06_physis_lang_captions/record.txt
+      - physnb/lang
+    outs:
+      - data/sweeps/mini/language: *in_git
 
   tasks:
     matrix:
@@ -263,6 +274,25 @@ stages:
       - build/notebooks/${item.profile}/${item.backbone}/05_steps_and_heun.json: {cache: false}
       - figures/${item.profile}/${item.backbone}/steps: *in_git
       - data/results/${item.profile}/${item.backbone}/steps: *in_git
+
+  language: # it downloads its language models
+    matrix:
+      profile: ["${profile.name}"]
+      backbone: ${profile.prompted}
+    cmd: python -m physnb.project run 06_physis_lang_captions ${item.backbone}
+    params: [profile.06_physis_lang_captions]
+    deps:
+      - build/code/06_physis_lang_captions/all.txt
+      - data/datasets/${profile.06_physis_lang_captions.dataset}
+      - data/models/${item.backbone}.json
+      - data/sweeps/mini
+      - physnb/lang
+      - physnb/plot
+      - physnb/probes
+    outs:
+      - build/notebooks/${item.profile}/${item.backbone}/06_physis_lang_captions.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/language: *in_git
+      - data/results/${item.profile}/${item.backbone}/language: *in_git
 
   controls:
     matrix:

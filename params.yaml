@@ -10,6 +10,7 @@ mini: &mini
   illustrated: [voe] # by notebook 00
   sampled: [mini-wan, mini-cogvideox, mini-ltx] # and checked against the simulator
   stepped: [mini-wan] # by notebook 05
+  prompted: [mini-wan] # by notebook 06
   controlled: [mini-wan, mini-cogvideox, mini-ltx] # by notebook 09
   main_job: [tasks@mini-voe, fidelity@mini-mini-wan, heatmap@mini-mini-wan-voe] # make heatmap
   00_tasks: {scenes: null, seeds: 20}
@@ -24,6 +25,18 @@ mini: &mini
     count: 16
     call_counts: [4, 10, 20, 30, 40, 50, 60, 80, 100]
     seeds: 20
+  06_physis_lang_captions:
+    captioner: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
+    writer: HuggingFaceTB/SmolLM2-360M-Instruct
+    url: null
+    split: [3, 6, 8]
+    frames: 4
+    sentences: 1
+    iterations: 6
+    count: 120
+    rated: 16
+    dataset: voe-360
+    steps: 20
   08_physical_parameters: {dataset: parabolas, targets: [x0, y0, vx0, vy0], scenes: null, steps: 20, seeds: 20}
   09_controls: {dataset: voe, scenes: null, steps: 20, seeds: 20, permutations: 199}
   12_speed: {parts: null, repeats: 3}
@@ -39,6 +52,7 @@ paper: &paper
   illustrated: []
   sampled: []
   stepped: [wan-1.3b]
+  prompted: [wan-1.3b]
   controlled: *generators
   main_job: [heatmap@paper-wan-1.3b-intphys]
   01_inversion_fidelity: {dataset: intphys, steps: 20, published_steps: 100, count: 8, step_counts: [10, 20, 40], rerun: true}
@@ -52,6 +66,37 @@ paper: &paper
     count: 8
     call_counts: [4, 10, 20, 30, 40, 50, 60, 80, 100]
     seeds: 20
+    rerun: true
+  06_physis_lang_captions:
+    captioner: Qwen/Qwen3-VL-8B-Instruct
+    writer: Qwen/Qwen3-VL-8B-Instruct
+    url: null
+    assertions: simulated # PhysCapBench is not released; name a file of your own
+    split: [20, 60, 60]
+    frames: 16
+    sentences: 3
+    iterations: 9
+    prompts:
+      - A stone is dropped into a pond.
+      - A rubber ball falls onto a concrete floor.
+      - A pat of butter lies in a hot pan.
+      - Milk is poured into a glass of coffee.
+      - A row of dominoes is pushed at one end.
+      - A wet sponge is squeezed over a sink.
+      - A glass slips off a table onto tiles.
+      - A cork is released at the bottom of a tank of water.
+      - A silk scarf is dropped over a chair.
+      - A billiard ball rolls into another at rest.
+      - A candle burns under an upturned jar.
+      - A toy car rolls down a ramp and off its end.
+      - A brick is set down on a soft pillow.
+      - A magnet is slid towards some paper clips.
+      - A pendulum is released from one side.
+      - Sand pours from a funnel onto a plate.
+    sheets: false
+    dataset: intphys
+    steps: 50
+    guidance: 5.0
     rerun: true
   08_physical_parameters: {dataset: phyworld, targets: [x0, y0, vx0], scenes: null, steps: 100, seeds: 20}
   09_controls: {dataset: intphys, scenes: null, steps: 100, seeds: 20, permutations: 199, rerun: true}

@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 from functools import partial
@@ -13,8 +14,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name)
-def test_a_pages_python_runs_from_top_to_bottom(page, clips, tmp_path, monkeypatch):
-    """The README's study is cut down to five scenes of one category."""
+def test_a_pages_python_runs_from_top_to_bottom(page, clips, tmp_path, monkeypatch, remote):
+    """The README's study is cut down to five scenes of one category, and a script stands in for language models."""
+    for loader in ("physnb.lang.load_model", "physnb.lang.models._of_the_hub"):
+        monkeypatch.setattr(loader, lambda *_: remote)
     load = physnb.load_clips
     small = partial(load, "voe", scenes=5)
     monkeypatch.setattr(physnb, "load_clips", lambda name, **_: small()[:20] if name == "voe" else load(name))
@@ -23,6 +26,17 @@ def test_a_pages_python_runs_from_top_to_bottom(page, clips, tmp_path, monkeypat
     (script := tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S)))
     names = runpy.run_path(str(script))
     assert (tmp_path / "heatmap.png").exists() or names["video"].shape == (17, 32, 32, 3)
+
+
+def test_the_scripts_for_a_cluster_run_on_stand_ins(tiny, clips, tmp_path, monkeypatch):
+    load, signature = physnb.load_backbone, inspect.signature(physnb.load_backbone)
+    monkeypatch.setattr(physnb, "load_backbone", lambda *a, **k: signature.bind(*a, **k) and load(tiny.source))
+    monkeypatch.setattr(physnb, "load_clips", lambda *_, **__: clips[:4])
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
+    monkeypatch.setenv("SLURM_ARRAY_TASK_COUNT", "2")
+    blocks = re.findall(r"```py\n(.*?)```", (ROOT / "docs/devices.md").read_text(), re.S)
+    (script := tmp_path / "page.py").write_text("\n".join(blocks[::-1]))
+    assert runpy.run_path(str(script))["acts"].sizes["clip"] == 4
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

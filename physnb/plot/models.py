@@ -111,7 +111,7 @@ def claims(table: pd.DataFrame, title: str = "") -> Figure:
         ax.axvspan(-MARGIN, MARGIN, color="0.92", label=f"within {MARGIN}")
         chance(ax, 0, vertical=True, label="no gain")
         dots(ax, table, "row", "model", "gain")
-        ax.set(xlabel="gain over the control, in accuracy, alarms, R² or violations")
+        ax.set(xlabel="gain over the control, in accuracy, alarms, R², violations, F1 or share lawful")
         ax.tick_params(axis="y", labelsize=7.5)
         drawn.legend(loc="outside lower center", ncols=5)
     return drawn

@@ -113,6 +113,11 @@ def fetch() -> None:
     profile = sources.params()["profile"]
     stages = {"model": profile["backbones"], "download": profile["downloads"], "dataset": profile["simulated"]}
     _repro("--force", "--single-item", *(f"{stage}@{name}" for stage, names in stages.items() for name in names))
+    if profile["prompted"] and not (roles := profile["06_physis_lang_captions"]).get("url"):
+        from physnb.lang import models
+
+        for name in {roles["captioner"], roles["writer"], roles.get("judge", models.JUDGE)}:
+            print("Fetched", name, "into", models.load_model(name).weights.folder)
 
 
 if __name__ == "__main__":

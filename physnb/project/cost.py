@@ -84,6 +84,11 @@ def stages(profile: dict[str, Any]) -> pd.DataFrame:
                     clips * paths * cell / 1e9,
                 ]
             )
+        if name in profile["prompted"]:
+            worded = profile["06_physis_lang_captions"]
+            videos, score = 6 * len(worded["prompts"]), worded["steps"] // 2 + 1
+            passes = videos * (2 * worded["steps"] + score) + DOWNLOADS[worded["dataset"]].clips * score
+            rows.append([f"language@{profile['name']}-{name}", videos, passes, 0])
         if name in profile["controlled"]:
             clips, score = DOWNLOADS[controlled["dataset"]].clips, controlled["steps"] // 2 + 1
             passes = 2 * score + 6 if generator else 2  # shuffled; half the clips relit twice; noised forward

@@ -36,7 +36,7 @@ def test_one_line_switches_to_the_paper_and_its_stages_reach_their_figures(tmp_p
     profile = params["profile"]
     assert profile["name"] == "paper"
     profile.update(backbones=BACKBONES, generators=[name for name in profile["generators"] if name in BACKBONES])
-    profile.update(controlled=list(profile["generators"]))
+    profile.update(controlled=list(profile["generators"]), prompted=[])  # notebook 06 has a test of its own
     profile["01_inversion_fidelity"].update(steps=2, published_steps=3, count=2, step_counts=[5, 10])
     profile["02_probe_heatmaps"].update(steps=2, seeds=2)
     profile["03_interventions"].update(steps=2, count=2, alphas=[0.5])

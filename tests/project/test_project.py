@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import yaml
 from dvc.repo import Repo
+from helpers import write_video
 
 import physnb
 from physnb.cache import METHOD
@@ -83,6 +84,27 @@ def test_the_width_experiment_trains_and_probes_when_no_table_matches(tmp_path):
 def test_the_speed_notebook_runs_with_any_part_alone(tmp_path):
     executed = notebooks.execute("12_speed", {"parts": ["scaling"], "repeats": 1}, tmp_path / "o.ipynb")
     assert "ten times the clips" in str([cell.get("outputs") for cell in executed.cells])
+
+
+@pytest.mark.parametrize("prompts", [None, ["a ball", "a ring", "a"]])
+def test_the_language_notebook_runs_on_a_server(server, tmp_path, prompts):
+    labelled = physnb.load_clips("voe-360", scenes=9)[:36]
+    paths = [write_video(tmp_path / f"{row}.mkv", video).name for row, video in enumerate(labelled.read())]
+    labelled.table[["plausible", "scene"]].assign(path=paths).to_csv(tmp_path / "clips.csv", index=False)
+    small = {"split": [2, 2, 2], "frames": 1, "iterations": 1, "count": 3, "rated": 2, "steps": 2}
+    values = small | {
+        "url": server.url,
+        "prompts": prompts,
+        "sheets": not prompts,
+        "dataset": str(tmp_path / "clips.csv"),
+    }
+    outputs = str(
+        [
+            cell.get("outputs")
+            for cell in notebooks.execute("06_physis_lang_captions", values, tmp_path / "o.ipynb").cells
+        ]
+    )
+    assert "language and probe" in outputs and ("probe and simulator" in outputs) == (not prompts)
 
 
 def test_the_controls_run_for_an_encoder(folder_of, tmp_path):

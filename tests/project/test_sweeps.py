@@ -49,11 +49,13 @@ def test_names_come_back_as_they_were(tmp_path, names):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the stored sweeps are of fp32, and a GPU's default is bf16")
 @pytest.mark.parametrize("stage", FROZEN)
-def test_a_frozen_sweep_is_of_todays_code_weights_clips_and_settings(stage, tmp_path):
+def test_a_frozen_sweep_is_of_todays_code_weights_clips_and_settings(stage, tmp_path, from_the_hub):
     name, backbone = FROZEN[stage]["notebook"], FROZEN[stage]["backbone"]
     notebook = notebooks.read(name, recording_only=True)
     (cell,) = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
     values = notebooks.parameters(name, "mini") | {"backbone": backbone, "rerun": False}
+    for role in {"captioner", "writer"} & values.keys():
+        from_the_hub(values[role])
     cell.source += "".join(f"\n{key} = {value!r}" for key, value in values.items())
     (script := tmp_path / "sweep.py").write_text(notebooks.code(notebook), encoding="utf-8")
     assert all(len(table) for table in runpy.run_path(str(script))["tables"].values())
