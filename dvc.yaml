@@ -327,7 +327,7 @@ stages:
       - figures/mini/vjepa2-vitl/voe-360: *in_git
       - data/results/mini/vjepa2-vitl/voe-360: *in_git
 
-  speed: # frozen: half an hour, and its times are one machine's
+  speed: # frozen: 45 minutes, and its times are one machine's
     frozen: true
     cmd: python -m physnb.project speed
     deps:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, cpu_count, delayed
 
 from physnb.mini.tracking import SIZE, Sighting, exposure, track
 from physnb.mini.world import FRAMES, MATERIALS, RADIUS, REST_HEIGHT, simulate
@@ -14,6 +15,7 @@ from physnb.video import fit
 
 PIXEL = 1 / SIZE
 PATH_TOLERANCE = 2 * PIXEL
+_WORTH_A_PROCESS = 256  # videos
 
 
 def _kept(sighting: Sighting, screen: float | None) -> bool:
@@ -103,4 +105,6 @@ def check(videos: Iterable[np.ndarray]) -> pd.DataFrame:
     `lawful` needs all of `moves`, `keeps_objects`, `keeps_shapes`, `true_to_material` and `lawful_paths`, so an
     empty or frozen video fails. `objects` maps each material found to the behaviour that it shows.
     """
-    return pd.DataFrame([_report(np.asarray(video)) for video in videos])
+    videos = [np.asarray(video) for video in videos]
+    processes = min(cpu_count(), 1 + len(videos) // _WORTH_A_PROCESS)
+    return pd.DataFrame(Parallel(processes)(map(delayed(_report), videos)))
