@@ -96,7 +96,8 @@ def evolve(
     def scored(instruction: str, critique: str) -> dict[str, Any]:
         return {"instruction": instruction, "critique": critique, **f1(judged(selection, instruction)).loc["all"]}
 
-    history, best = [scored(instruction, "") | {"kept": True}], 0
+    history: list[dict[str, Any]] = [scored(instruction, "") | {"kept": True}]
+    best = 0
     while len(history) <= min(iterations, best + patience):
         kept, failed = history[best]["instruction"], [row["instruction"] for row in history[best + 1 :]]
         critique = _critique(critic, judged(development, kept), len(history))
