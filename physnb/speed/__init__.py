@@ -10,16 +10,16 @@ from unittest.mock import patch
 
 import pandas as pd
 
-from physnb.speed import costs, full_size, inversion, studies
-from physnb.speed.timing import hardware
-
 GENERATORS = ("mini-wan", "mini-cogvideox", "mini-ltx")
-PARTS = (*full_size.NAMES, "study", "interventions", "probes", "overheads", "scaling", "avoided")
+FULL_SIZE = ("wan-1.3b", "cogvideox-2b", "ltx-2b")
+PARTS = (*FULL_SIZE, "study", "interventions", "probes", "overheads", "scaling", "avoided")
 
 
 def _measures(compile: bool | None) -> dict[str, list[Callable[[int], pd.DataFrame]]]:
+    from physnb.speed import costs, inversion, studies  # late, so that --help and a refusal are quick
+
     return {
-        **{name: [partial(inversion.at_full_size, name, compile=compile)] for name in full_size.NAMES},
+        **{name: [partial(inversion.at_full_size, name, compile=compile)] for name in FULL_SIZE},
         "study": [partial(studies.heatmap, name) for name in (*GENERATORS, "mini-videomae")],
         "interventions": [partial(studies.interventions, name) for name in GENERATORS],
         "probes": [partial(studies.probes, 120, 33), partial(studies.probes, 2300, 3)],
@@ -39,6 +39,8 @@ def benchmark(parts: Sequence[str] | None = None, repeats: int = 3, compile: boo
         raise ValueError(f"There is no benchmark of {', '.join(unknown)}; choose from {', '.join(PARTS)}.")
     if not isinstance(repeats, int) or repeats < 1:
         raise ValueError(f"repeats must be a whole number from 1, not {repeats!r}.")
+    from physnb.speed.timing import hardware
+
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, PHYSNB_CACHE=cache):
         tables = [measure(repeats).assign(part=part) for part in parts for measure in _measures(compile)[part]]
     columns = "part work case arm seconds low high speedup difference peak_mb".split()
