@@ -12,7 +12,7 @@ from nbval.plugin import IPyNbCell
 
 DECIMAL = re.compile(r"([-+]?\d+\.\d+)")
 VERDICT = re.compile(r"(?<=\d\)) (holds|does not hold|negligible|undecided)")
-os.environ["TQDM_DISABLE"] = "1"  # progress bars hold timings
+os.environ.update(TQDM_DISABLE="1", HF_HUB_DISABLE_PROGRESS_BARS="1")  # progress bars hold timings
 
 
 def close(a, b):

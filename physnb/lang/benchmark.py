@@ -62,12 +62,19 @@ class Benchmark:
         )
 
 
+def check_benchmark(*given: Benchmark) -> None:
+    if wrong := [type(one).__name__ for one in given if not isinstance(one, Benchmark)]:
+        raise TypeError(f"Expected a benchmark from physnb.lang.load_benchmark, or a slice of one, not a {wrong[0]}.")
+
+
 def load_benchmark(name: PathLike, *, count: int | None = None) -> Benchmark:
     """`"simulated"`, with `count` videos (by default 24), or a JSON Lines file of assertions: see docs/language.md."""
     if name == "simulated":
         from physnb.lang.simulated import simulated
 
         return simulated(24 if count is None else count)
+    if not Path(name).expanduser().is_file():
+        raise FileNotFoundError(f"{str(name)!r} is neither a file of assertions nor 'simulated'.")
     if count is not None:
         raise ValueError("count= goes with 'simulated'. To take some of a file's videos, slice the benchmark.")
     if not (rows := read_lines(name, Assertion)):

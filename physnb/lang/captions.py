@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
@@ -63,7 +65,7 @@ class Caption(Schema):
             negative.pop()
         for name, text in {"base description": self.base, "negative's first sentence": " ".join(negative)}.items():
             if count(text) > limit:
-                raise ValueError(f"The {name} alone has {count(text)} tokens, over the limit of {limit}: {text!r}")
+                raise ValueError(f"The {name} alone has {count(text)} tokens, over the limit of {limit}: {text[:60]!r}")
         held = self if count(self.negative) <= limit else self.model_copy(update={NEGATIVE: " ".join(negative)})
         while count(held.prompt) > limit:
             max(parts.values(), key=len).pop()
@@ -72,16 +74,22 @@ class Caption(Schema):
 
 
 NEGATIVE = "physics_negative_prompt"
+_AS_IT_SHOULD_BE = re.compile(r"(in reality|in real life|in the real world|normally|realistically)\b", re.IGNORECASE)
 
 
 def assemble(source: str, fields: dict[str, str]) -> Caption:
-    """From each field's text. A sentence of the reasoning that was said before is left out."""
+    """From each field's text. A sentence of the reasoning that was said before is left out.
+
+    So is a negative's account of what would really happen, which guidance would otherwise push away from.
+    """
     said, reasoning = set(map(wording, sentences(fields["base"]))), dict[str, list[str]]()
     for name in Reasoning.model_fields:
         reasoning[name] = []
         for sentence in sentences(fields[name]):
             reasoning[name] += [] if wording(sentence) in said else [sentence]
             said.add(wording(sentence))
+    wrong = list(takewhile(lambda one: not _AS_IT_SHOULD_BE.match(one), sentences(fields[NEGATIVE])))
+    fields = fields | {NEGATIVE: " ".join(wrong) or fields[NEGATIVE]}
     return Caption.model_validate(
         {"source": source, "base": fields["base"], "physics_reasoning": reasoning, NEGATIVE: fields[NEGATIVE]}
     )

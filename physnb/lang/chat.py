@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from physnb.disk import read_entry, write_entry
 from physnb.files import digest, digest_array
-from physnb.lang.text import finished, sentences, wording
+from physnb.lang.text import finished, sentences, without_preamble, wording
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,7 +26,9 @@ _METHOD = 1  # part of a reply's key: raise it when the same request would get a
 _LISTED = 20
 _REFUSAL = re.compile(
     r"\W*(I'?m sorry|I am sorry|sorry,|I apologi[sz]e|as an AI|"
-    r"(unfortunately, )?I( am|'m)? (cannot|can'?t|unable|won'?t))",
+    r"(unfortunately, )?I( am|'m)? (cannot|can'?t|unable|won'?t)|"
+    r"I (do not|don'?t) (see|have access to) (any|a|the) (video|image|frame)|"
+    r"(there (is|are) )?no (video|image|frame)s? )",
     re.IGNORECASE,
 )
 
@@ -69,11 +71,14 @@ class Reply:
     written: int
     cut: bool = False
     refused: bool = False
+    malformed: bool = False
     shares: dict[str, float] = field(default_factory=dict)
 
 
 def _accepted(request: Request, reply: Reply) -> str | dict[str, float]:
     text = " ".join(reply.text.replace("\u2019", "'").split())
+    if reply.malformed:
+        raise ReplyError(f"the server sent no chat completion, but {text[:200]!r}. Check the url")
     if reply.refused or _REFUSAL.match(text):
         raise ReplyError(f"it refused: {text[:80]!r}")
     if request.choices:
@@ -82,7 +87,7 @@ def _accepted(request: Request, reply: Reply) -> str | dict[str, float]:
         if reply.shares or (len(named) == 1 and re.match(rf"\W*{named[0]}\W*($|[.,:;!])", text, re.IGNORECASE)):
             return reply.shares or {choice: float(choice in named) for choice in request.choices}
         raise ReplyError(f"it answered {text[:80]!r}, and not one of {', '.join(request.choices)}")
-    found = sentences(reply.text)
+    found = sentences(without_preamble(reply.text))
     if reply.cut and len(found) <= request.sentences:
         raise ReplyError(f"its reply was cut short: ...{text[-60:]!r}")
     if not (found and re.search(r"[^\W\d]", found[0])):
@@ -138,7 +143,8 @@ class Language(ABC):
                     self._lock.wait()
                     continue
                 advice = "Finished calls are cached, so raise budget= and run again to carry on."
-                raise BudgetError(f"{self.name} has used {spent:,} of its budget of {self.budget:,} tokens. {advice}")
+                used = f"{self.name} has used {spent:,} of its budget of {self.budget:,} tokens"
+                raise BudgetError(f"{used}, and the next call may take {held:,}. {advice}")
             self._held += held
         reply = None
         try:
@@ -197,6 +203,6 @@ class Language(ABC):
         if failed := [
             f"{name}: {one}" for name, one in zip(names, results, strict=True) if isinstance(one, ReplyError)
         ]:
-            heading = f"{self.name} gave no usable reply for {len(failed)} of {len(items)}. The rest are cached."
+            heading = f"{self.name} gave no usable reply for {len(failed)} of {len(items)}. Good replies are cached."
             raise ReplyError("\n- ".join([heading, *failed[:_LISTED]]))
         return results

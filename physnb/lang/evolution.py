@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from physnb.clips import raise_all
-from physnb.lang.benchmark import Benchmark
+from physnb.lang.benchmark import Benchmark, check_benchmark
 from physnb.lang.chat import Language
 from physnb.lang.models import CAPTIONER, JUDGE, given, writer
 from physnb.lang.scoring import f1, judge_captions
@@ -33,6 +33,7 @@ class Evolution:
 
 
 def _check_apart(**sets: Benchmark) -> None:
+    check_benchmark(*sets.values())
     raise_all("These have no videos:", [name for name, one in sets.items() if not len(one)])
     known = {name: dict(zip(one.clips.digests(), one.clips.table.path, strict=True)) for name, one in sets.items()}
     shared = [

@@ -16,7 +16,7 @@ from torch import Tensor
 from physnb.cpu import fast_kernels
 from physnb.files import digest_array
 from physnb.lang.chat import Language, Reply, Request
-from physnb.lang.text import sentences
+from physnb.lang.text import sentences, without_preamble
 from physnb.lang.weights import Weights
 
 _SENTENCE = 64  # tokens, doubled at each further attempt
@@ -118,7 +118,7 @@ class Local(Language):
             return self.tokenizer.decode(ids[0, read:], skip_special_tokens=True)
 
         def enough(ids: Tensor, *_: Any, **__: Any) -> Tensor:
-            return torch.tensor([len(sentences(said(ids))) > request.sentences], device=ids.device)
+            return torch.tensor([len(sentences(without_preamble(said(ids)))) > request.sentences], device=ids.device)
 
         how: dict[str, Any] = {"do_sample": True, "temperature": 0.7} if attempt else {"do_sample": False}
         how |= {"max_new_tokens": room, "min_new_tokens": min(room, 3), "output_logits": bool(request.choices)}

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from physnb.lang.benchmark import TYPES, Benchmark
+from physnb.lang.benchmark import TYPES, Benchmark, check_benchmark
 from physnb.lang.captions import Caption
 from physnb.lang.frames import FRAMES
 from physnb.lang.judges import against_text, against_video
 from physnb.lang.models import JUDGE, given, writer
 from physnb.lang.text import sentences, wording
+from physnb.manifest import VIDEO_SUFFIXES
 
 _TYPE_OF = {"causes": "Cause", "principles": "Law", "evolution": "Effect", "effects": "Effect"}
 _SPLIT = "Rewrite this sentence as the fewest short sentences that each state one of its facts. Add nothing.\n"
@@ -38,6 +40,28 @@ def _claims(captions: Sequence[Caption | str], splitter: Any) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["clip", "type", "text"])
 
 
+def _same_file(first: str, second: str) -> bool:
+    """A folder and an assertions file name a video from different places, so one name may be the other's end."""
+    return all(a == b for a, b in zip(Path(first).parts[::-1], Path(second).parts[::-1], strict=False))
+
+
+def _paired(captions: Sequence[Caption | str], benchmark: Benchmark) -> list[str]:
+    """The videos' paths, once it is checked that each caption stands in its own video's place."""
+    check_benchmark(benchmark)
+    if isinstance(captions, str) or not all(isinstance(one, Caption | str) for one in captions):
+        raise TypeError("captions must be a list of Caption or of strings.")
+    if len(captions) != len(benchmark):
+        raise ValueError(f"There are {len(captions)} captions for {len(benchmark)} videos.")
+    paths = benchmark.clips.table.path.astype(str).tolist()
+    names = {Path(path).name for path in paths}
+    for path, source in zip(paths, (getattr(one, "source", "") for one in captions), strict=True):
+        of_a_video = Path(source).name in names or Path(source).suffix.lower() in VIDEO_SUFFIXES
+        if of_a_video and not _same_file(source, path):
+            found = f"that of {source} stands in the place of {path}"
+            raise ValueError(f"The captions are out of order: {found}. Caption benchmark.clips, to get its order.")
+    return paths
+
+
 def judge_captions(
     captions: Sequence[Caption | str],
     benchmark: Benchmark,
@@ -58,14 +82,7 @@ def judge_captions(
             against the video's assertions, so a true detail that those lack is uncertain.
         splitter: a chat model that cuts sentences into atomic claims. Without one, a sentence is a claim.
     """
-    if isinstance(captions, str) or not all(isinstance(one, Caption | str) for one in captions):
-        raise TypeError("captions must be a list of Caption or of strings.")
-    if len(captions) != len(benchmark):
-        raise ValueError(f"There are {len(captions)} captions for {len(benchmark)} videos.")
-    paths = benchmark.clips.table.path.astype(str).tolist()
-    for path, one in zip(paths, captions, strict=True):
-        if (source := getattr(one, "source", path)) != path and source in paths:
-            raise ValueError(f"The captions are out of order: that of {source} stands in the place of {path}.")
+    paths = _paired(captions, benchmark)
     judge, claims, references = given(judge), _claims(captions, splitter), benchmark.references()
     new = claims[~claims.assign(text=claims.text.map(wording)).duplicated(["clip", "text"])]
     if viewer is None:
@@ -129,5 +146,7 @@ def f1(judged: pd.DataFrame) -> pd.DataFrame:
         by_video = counts(judged, kind)
         low, high = np.quantile(resampled(by_video), [0.025, 0.975]) if len(by_video) > 1 else (np.nan, np.nan)
         rows[kind] = measures(by_video.sum(0)) | {"low": low, "high": high, "claims": by_video[:, :4].sum()}
+        if kind != "all" and set(judged.type[judged.verdict.isin(_COUNTS[:4])]) == {"Other"}:  # as of plain strings
+            rows[kind] = {"recall": rows[kind]["recall"], "claims": 0}
     columns = ["precision", "recall", "f1", "low", "high", "uncertain", "strict_f1", "claims"]
     return pd.DataFrame.from_dict(rows, "index")[columns].astype(float).rename_axis("type")

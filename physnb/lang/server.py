@@ -16,6 +16,7 @@ from physnb.files import digest
 from physnb.lang.chat import Language, Reply, ReplyError, Request
 
 _ROOM = 512  # tokens, four times as many at each further attempt: a reasoning model spends them before it answers
+_OF_ONE_REQUEST = (400, 413, 422)  # any other refusal would befall every call
 _RETRIES = 5  # by the client, with its own back-off, of a rate limit, a time-out or a server's error
 
 
@@ -65,12 +66,14 @@ class Server(Language):
         messages: Any = request.messages(_picture)
         try:
             return self._client.chat.completions.create(model=self.name, messages=messages, seed=attempt, **how)
-        except (openai.APITimeoutError, openai.BadRequestError, openai.InternalServerError) as error:
-            raise ReplyError(f"the server failed: {self._scrubbed(error)[:300]}") from None
-        except openai.APIError as error:  # the same would befall every other call
+        except openai.APITimeoutError:
+            raise ReplyError(f"no reply came within timeout={self._client.timeout} seconds") from None
+        except openai.APIError as error:
+            if (status := getattr(error, "status_code", 0)) in _OF_ONE_REQUEST or status >= 500:
+                raise ReplyError(f"the server failed: {self._scrubbed(error)[:300]}") from None
             raise ConnectionError(f"{self.url} did not serve {self.name}: {self._scrubbed(error)[:300]}") from None
-        except ValueError:  # not JSON
-            return None
+        except ValueError as error:  # not JSON
+            return getattr(error, "doc", error)
 
     def _reply(self, request: Request, attempt: int) -> Reply:
         completion = self._completion(request, attempt)
@@ -79,6 +82,8 @@ class Server(Language):
         text = content if isinstance(content := getattr(message, "content", None), str) else ""
         read = getattr(usage, "prompt_tokens", None) or self.guess(request)
         written = getattr(usage, "completion_tokens", None) or len(text) // 2
+        if message is None:
+            return Reply(self._scrubbed(getattr(completion, "error", completion)), read, written, malformed=True)
         ended = getattr(choice, "finish_reason", None)
         refused = ended == "content_filter" or bool(getattr(message, "refusal", None))
         text = text.rpartition("</think>")[2].partition("<think>")[0]

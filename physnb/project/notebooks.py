@@ -66,7 +66,7 @@ def execute(name: str, values: dict[str, Any], output: Path, recording_only: boo
 
 def refresh(name: str) -> None:
     """Run a notebook as it stands, and keep its outputs in place, without timings or progress bars."""
-    os.environ["TQDM_DISABLE"] = "1"
+    os.environ.update(TQDM_DISABLE="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
     notebook, executed = read(name), execute(name, {}, BUILD / "notebooks" / f"{name}.ipynb")
     for cell, done in zip(notebook.cells, executed.cells, strict=True):
         if cell.cell_type == "code":

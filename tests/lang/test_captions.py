@@ -60,6 +60,13 @@ def test_sentences_are_cut_as_a_reader_would():
     assert sentences(text) == ["It falls at 9.8 m/s, e.g. here.", "It stops", 'He said "Go."', "It went"]
 
 
+def test_a_chatty_reply_is_kept_to_what_was_asked(server, remote):
+    wrong, right = "Sure! Here is one:\n\nIt floats up. In reality it would fall.", "E is approx. 0.5*m*v**2."
+    server.script = lambda body: wrong if "impossible" in said(body) else right
+    (caption,) = lang.upsample("A ball drops.", remote)
+    assert (caption.physics_reasoning.entities, caption.negative) == ((right,), "It floats up.")
+
+
 @given(st.integers(3, 25))
 def test_a_limit_drops_whole_sentences_and_keeps_the_base(limit):
     held = CAPTION.within(limit, words)

@@ -43,6 +43,7 @@ def test_scores_are_micro_averages_that_leave_uncertain_claims_out():
 
 def test_empty_padded_and_self_contradicting_captions_do_not_score_well():
     true = facts(0)
+    assert scored(true).f1.isna().tolist() == [False, True, True, True]
     assert scored(true).f1["all"] == 1 and scored([]).f1["all"] == 0
     assert scored(true[:1] * 50).f1["all"] == scored(true[:1]).f1["all"] == pytest.approx(0.25)
     assert scored([*true, *(f"Not {one}" for one in true)]).f1["all"] == 0
@@ -72,6 +73,12 @@ def test_captions_of_other_videos_or_in_another_order_are_refused(remote):
     captions = lang.caption(BENCHMARK.clips[:2], remote, frames=1)
     with pytest.raises(ValueError, match="out of order"):
         lang.judge_captions(captions[::-1], BENCHMARK[:2], Literal())
+    moved = [one.model_copy(update={"source": f"elsewhere/{one.source}"}) for one in captions]
+    assert len(lang.judge_captions(moved, BENCHMARK[:2], Literal()))
+    with pytest.raises(ValueError, match="out of order"):
+        lang.judge_captions(moved[::-1], BENCHMARK[:2], Literal())
+    with pytest.raises(TypeError, match="load_benchmark"):
+        lang.judge_captions(captions, "a.jsonl", Literal())
     with pytest.raises(ValueError, match="2 captions for 6 videos"):
         lang.judge_captions(captions, BENCHMARK, Literal())
 

@@ -18,9 +18,12 @@ FAULTS = {
     "cut short": (completion("The ball falls and", "length"), "cut short"),
     "only thought": (completion("<think>The ball. It falls. So", "length"), "cut short"),
     "empty": (completion(""), "no sentence"),
-    "no choices": ((200, {"choices": []}), "no sentence"),
-    "another shape": ((200, [1, 2]), "no sentence"),
-    "not JSON": ((200, b"<html>"), "no sentence"),
+    "no choices": ((200, {"choices": []}), "no chat completion"),
+    "another shape": ((200, [1, 2]), "no chat completion"),
+    "not JSON": ((200, b"<html>"), "<html>"),
+    "an error sent as success": ((200, {"error": {"message": "model is not loaded"}}), "not loaded"),
+    "no frames arrived": (completion("I don't see any video or frames in your message."), "refused"),
+    "only a preamble": (completion("Sure! Here is the answer:"), "no sentence"),
 }
 
 
