@@ -21,7 +21,8 @@ BACKBONES = PAPER["backbones"] if os.environ.get("PHYSNB_ALL") else ["wan-1.3b",
 
 
 def checkout(folder):
-    for name in ("physnb", "notebooks", "figures/mini", "data/results/mini", "data/sweeps/mini", "data/training"):
+    stored = (f"{top}/mini" for top in ("figures", "data/results", "data/summaries", "data/sweeps"))
+    for name in ("physnb", "notebooks", "data/training", *stored):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / ".dvc").mkdir()
     for name in ("dvc.yaml", "dvc.lock", ".dvc/config", ".dvcignore", ".gitignore"):
