@@ -11,6 +11,7 @@ from physnb.clips import Clips
 
 FRAMES, MAX_FRAMES = 6, 64
 _SIDE = 512
+OPENING = "These are frames of a video, in order."
 
 
 def check_clips(clips: Clips, frames: int) -> list[str]:

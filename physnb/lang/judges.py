@@ -9,7 +9,7 @@ import numpy as np
 
 from physnb.clips import Clips
 from physnb.lang.chat import Language
-from physnb.lang.frames import FRAMES, check_clips, seen
+from physnb.lang.frames import FRAMES, OPENING, check_clips, seen
 from physnb.lang.models import CAPTIONER, given, writer
 
 VERDICTS = ("correct", "incorrect", "uncertain")
@@ -44,10 +44,7 @@ def against_video(clips: Clips, claims: Sequence[Sequence[str]], judge: Any, fra
 
     def of_clip(row: int) -> list[str]:
         video = seen(clips, row, frames)
-        return [
-            _verdict(judge, f"These are frames of a video, in order.\nClaim: {one!r}\n{task}", video)
-            for one in claims[row]
-        ]
+        return [_verdict(judge, f"{OPENING}\nClaim: {one!r}\n{task}", video) for one in claims[row]]
 
     return [verdict for verdicts in judge.each(of_clip, range(len(clips)), paths) for verdict in verdicts]
 
@@ -55,7 +52,7 @@ def against_video(clips: Clips, claims: Sequence[Sequence[str]], judge: Any, fra
 def rate(clips: Clips, model: Any = CAPTIONER, *, question: str = PLAUSIBLE, frames: int = FRAMES) -> np.ndarray:
     """For each clip, the probability that the model answers yes; from a server, 0 or 1. It is shown no prompt."""
     paths, model = check_clips(clips, frames), writer(model)
-    asked = f"These are frames of a video, in order. {question} Answer in one word: Yes or No."
+    asked = f"{OPENING} {question} Answer in one word: Yes or No."
 
     def of_clip(row: int) -> float:
         return model.choose(asked, _ANSWERS[:2], seen(clips, row, frames))["Yes"]

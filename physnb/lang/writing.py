@@ -11,7 +11,7 @@ import numpy as np
 from physnb.clips import Clips
 from physnb.lang.captions import NEGATIVE, Caption, assemble
 from physnb.lang.chat import Language
-from physnb.lang.frames import FRAMES, check_clips, seen
+from physnb.lang.frames import FRAMES, OPENING, check_clips, seen
 from physnb.lang.models import CAPTIONER, writer
 
 INSTRUCTION = "Describe the physics of the scene in short sentences that each state one fact."
@@ -79,7 +79,7 @@ def caption(
     """
     _check(instruction, sentences)
     paths, model = check_clips(clips, frames), writer(model)
-    held, opening = _counter(model, limit, tokenizer), f"These are frames of a video, in order. {instruction}\n"
+    held, opening = _counter(model, limit, tokenizer), f"{OPENING} {instruction}\n"
 
     def one(row: int) -> Caption:
         return assemble(paths[row], _written(model, opening, seen(clips, row, frames), {}, sentences))

@@ -26,7 +26,6 @@ _PARTS: dict[str, tuple[Any, dict[str, int], Any, Any]] = {
     "cogvideox-2b": (CogVideoX, {}, diffusers.CogVideoXDDIMScheduler(**cogvideox.SCHEDULE), T5EncoderModel),
     "ltx-2b": (LTX, {}, diffusers.FlowMatchEulerDiscreteScheduler(**ltx.SCHEDULE), T5EncoderModel),
 }
-NAMES = tuple(_PARTS)
 
 
 def write_folder(name: str, folder: Path) -> Path:
