@@ -6,6 +6,7 @@ from .flow import Step as Step
 from .flow import generate as generate
 from .flow import invert as invert
 from .hooks import Corrupt as Corrupt
+from .hooks import Steer as Steer
 from .names import load_backbone as load_backbone
 from .names import load_clips as load_clips
 from .probes.grid import probe_grid as probe_grid

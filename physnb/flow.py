@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from physnb import cluster
 from physnb.backbones.base import Generator
-from physnb.hooks import Corrupt, check_edits, edited
+from physnb.hooks import Edit, check_edits, edited
 from physnb.integrators import Field, check_integrator, integrate
 
 
@@ -58,7 +58,7 @@ def grid_index(t: float, steps: int) -> int:
 def field(
     model: Generator,
     text: Tensor,
-    edits: Sequence[Corrupt] = (),
+    edits: Sequence[Edit] = (),
     names: Sequence[str] = (),
     told: Callable[[float], float] = float,
 ) -> Field:
@@ -100,7 +100,7 @@ def _embedded(model: Generator, x: Tensor, given: Prompt) -> Tensor:
     return model.embed(model.prompt if prompt is None else prompt)
 
 
-def _named(x: Tensor, edits: Sequence[Corrupt], names: Names) -> list[str]:
+def _named(x: Tensor, edits: Sequence[Edit], names: Names) -> list[str]:
     if names is None:
         return [_signature(clip) for clip in x.cpu()] if edits else []
     if len(names) != len(x):
@@ -130,7 +130,7 @@ class _Path:
     grid: list[float]
     points: range
     integrator: str
-    edits: Sequence[Corrupt]
+    edits: Sequence[Edit]
     callback: Callable[[Step], object] | None
     guidance: float = 1.0
 
@@ -177,7 +177,7 @@ def invert(
     start: float = 1.0,
     stop: float = 0.0,
     prompt: Prompt = None,
-    edits: Sequence[Corrupt] = (),
+    edits: Sequence[Edit] = (),
     names: Names = None,
     callback: Callable[[Step], object] | None = None,
 ) -> Tensor:
@@ -197,7 +197,7 @@ def generate(
     prompt: Prompt = None,
     negative: Prompt = None,
     guidance: float = 1.0,
-    edits: Sequence[Corrupt] = (),
+    edits: Sequence[Edit] = (),
     names: Names = None,
     callback: Callable[[Step], object] | None = None,
 ) -> Tensor:

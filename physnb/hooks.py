@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from physnb.files import digest
+from physnb.files import digest, digest_array
 
 
 @dataclass(frozen=True)
@@ -36,22 +37,51 @@ class Corrupt:
         return (hidden + self.alpha * hidden.float().std(-1, keepdim=True) * noise).to(hidden.dtype)
 
 
+@dataclass(frozen=True, eq=False)
+class Steer:
+    """Move every token of one block's output along `direction`, by alpha x (its std over channels) in each channel.
+
+    That is as far as `Corrupt` moves it at the same alpha. A probe's `-weight` points towards plausible.
+    """
+
+    block: int
+    direction: np.ndarray = field(repr=False)
+    alpha: float = 0.1
+
+    def __post_init__(self) -> None:
+        vars(self)["direction"] = direction = np.array(self.direction, np.float32)
+        if direction.ndim != 1 or not (np.isfinite(direction).all() and direction.any()):
+            raise ValueError("direction must be one finite number for each channel, and not all zeros.")
+
+    def describe(self) -> list[Any]:
+        return ["Steer", int(self.block), float(self.alpha), digest_array(self.direction)]
+
+    def apply(self, hidden: Tensor, calls: Sequence[str]) -> Tensor:
+        if len(self.direction) != hidden.shape[-1]:
+            raise ValueError(f"direction has {len(self.direction)} channels, and the model {hidden.shape[-1]}.")
+        step = torch.from_numpy(self.direction / np.sqrt(np.square(self.direction).mean())).to(hidden.device)
+        return (hidden + self.alpha * hidden.float().std(-1, keepdim=True) * step).to(hidden.dtype)
+
+
+Edit = Corrupt | Steer
+
+
 def video_tokens(output: Tensor | tuple[Any, ...]) -> Tensor:
     """[clip, token, channel] of a block's output. A block that also returns text or attention puts the video first."""
     return output[0] if isinstance(output, tuple) else output
 
 
-def check_edits(blocks: Sequence[nn.Module], edits: Sequence[Corrupt]) -> None:
+def check_edits(blocks: Sequence[nn.Module], edits: Sequence[Edit]) -> None:
     for edit in edits:
         if edit.block not in range(len(blocks)):
             raise ValueError(f"{edit} names no block of this model, whose blocks are 0 to {len(blocks) - 1}.")
 
 
 @contextmanager
-def edited(blocks: Sequence[nn.Module], edits: Sequence[Corrupt], calls: Sequence[str]) -> Iterator[None]:
+def edited(blocks: Sequence[nn.Module], edits: Sequence[Edit], calls: Sequence[str]) -> Iterator[None]:
     """Apply `edits`, ahead of any hook that reads."""
 
-    def hook(edit: Corrupt, _block: nn.Module, _inputs: Any, output: Any) -> Any:
+    def hook(edit: Edit, _block: nn.Module, _inputs: Any, output: Any) -> Any:
         changed = edit.apply(video_tokens(output), calls)
         return (changed, *output[1:]) if isinstance(output, tuple) else changed
 

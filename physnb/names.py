@@ -24,6 +24,8 @@ _SHIPPED = Path(__file__).parent / "weights"
 BACKBONES = {
     **{name: str(_SHIPPED / name) for name in ("mini-wan", "mini-cogvideox", "mini-ltx", "mini-videomae")},
     "wan-1.3b": "Wan-AI/Wan2.1-T2V-1.3B-Diffusers",
+    "wan-14b": "Wan-AI/Wan2.1-T2V-14B-Diffusers",
+    "cosmos3-nano": "nvidia/Cosmos3-Nano",
     "cogvideox-2b": "zai-org/CogVideoX-2b",
     "ltx-2b": "Lightricks/LTX-Video",
     "vjepa2-vitl": "facebook/vjepa2-vitl-fpc64-256",
@@ -95,11 +97,11 @@ def load_backbone(
     """
     import torch
 
-    from physnb.backbones.options import Options
+    from physnb.backbones.options import Options, chosen
 
     check_workers(workers)
     checkpoint = _find(name, revision)
-    device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    device = chosen(device)
     dtype = dtype or (torch.bfloat16 if device.type == "cuda" and _generates(checkpoint) else torch.float32)
     adapter = pkgutil.resolve_name(f"physnb.backbones.{_ADAPTERS[checkpoint.architecture]}")
     transformer, lora = _absolute(transformer), _absolute(lora)

@@ -17,7 +17,7 @@ from physnb.cache import METHOD, FeatureCache
 from physnb.clips import Clips
 from physnb.files import digest
 from physnb.flow import check_steps, field, grid_index
-from physnb.hooks import Corrupt, check_edits, pooled
+from physnb.hooks import Edit, check_edits, pooled
 from physnb.integrators import check_integrator, integrate
 from physnb.recorder import Recorder
 from physnb.store import assembled, labelled
@@ -31,7 +31,7 @@ def along_path(
     text: Tensor,
     integrator: str = "euler",
     timestep: str = "source",
-    edits: Sequence[Corrupt] = (),
+    edits: Sequence[Edit] = (),
     names: Sequence[str] = (),
     stepped: Callable[[float], object] = float,
     reading: Callable[[], AbstractContextManager[Any]] = nullcontext,
@@ -66,7 +66,7 @@ def path_settings(
     steps: int = 100,
     integrator: str = "euler",
     prompt: str | None = None,
-    edits: Sequence[Corrupt] = (),
+    edits: Sequence[Edit] = (),
     timestep: str = "source",
 ) -> dict[str, Any]:
     """Everything but the clip and the level that decides a generator's features, checked."""
@@ -99,7 +99,7 @@ def activations(
     *,
     t: float | Sequence[float] | None = None,
     prompt: str | None = None,
-    edits: Sequence[Corrupt] = (),
+    edits: Sequence[Edit] = (),
     timestep: str = "source",
     cache: bool = True,
     batch_size: int | None = None,

@@ -16,7 +16,7 @@ import xarray as xr
 
 from physnb.clips import Clips
 from physnb.disk import cache_folder
-from physnb.files import PathLike
+from physnb.files import PathLike, replacing_folder
 
 FORMAT = 1
 DIMS = ("clip", "t", "block", "channel")
@@ -107,12 +107,8 @@ def save_activations(acts: xr.DataArray, path: PathLike) -> None:
     path, acts = Path(path).expanduser().absolute(), with_all_axes(acts)
     if path.exists() and _open(path) is None:
         raise FileExistsError(f"{path} exists and holds something other than activations; choose a new name.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".", suffix=".tmp") as scratch:
-        _write((acts.isel(clip=slice(rows.start, rows.stop)) for rows in slabs(acts)), Path(scratch) / "new")
-        if path.exists():
-            path.rename(Path(scratch) / "old")
-        (Path(scratch) / "new").rename(path)
+    with replacing_folder(path) as scratch:
+        _write((acts.isel(clip=slice(rows.start, rows.stop)) for rows in slabs(acts)), scratch)
 
 
 def open_activations(path: PathLike) -> xr.DataArray:

@@ -19,6 +19,8 @@ from physnb.clips import Clips
 from physnb.disk import read_entry, write_entry
 from physnb.files import digest, digest_array
 
+Level = float | np.ndarray
+
 
 def digest_weights(network: Any) -> dict[str, str]:
     """Fingerprints of the weights as they are in memory, so that no edit can hide behind a stale cache entry."""
@@ -107,14 +109,15 @@ class Generator(Backbone):
     dtype: torch.dtype
     prompt: str
     channels: int
+    lora_targets: tuple[str, ...] = ("to_q", "to_k", "to_v", "to_out.0")
 
     @abstractmethod
     def grid(self, steps: int, latents: Sequence[int] | None = None) -> list[float]:
         """The stock sampler's steps + 1 values of sigma, from noise down to 0, for latents of this shape."""
 
     @abstractmethod
-    def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
-        """dx/dsigma in fp32, given `embed`'s rows for each clip or for all."""
+    def velocity(self, x: Tensor, sigma: Level, text: Tensor) -> Tensor:
+        """dx/dsigma in fp32, given a level and `embed`'s rows, each for every clip or for all."""
 
     @abstractmethod
     def check_shape(self, frames: int, height: int, width: int) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -11,6 +10,7 @@ from diffusers import AutoencoderKLCogVideoX, CogVideoXPipeline, CogVideoXTransf
 from torch import Tensor
 from transformers import T5EncoderModel
 
+from physnb.backbones.base import Level
 from physnb.backbones.pipeline import PipelineGenerator
 from physnb.backbones.text import embed_prompts
 
@@ -55,18 +55,19 @@ class CogVideoX(PipelineGenerator):
             embed.pos_embedding = embed._get_positional_embeddings(*shape, device=self.device)
             embed.sample_height, embed.sample_width, embed.sample_frames = shape
 
-    def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
+    def velocity(self, x: Tensor, sigma: Level, text: Tensor) -> Tensor:
         return self.velocity_told(x, sigma, text, sigma)
 
-    def velocity_told(self, x: Tensor, sigma: float, text: Tensor, told: float) -> Tensor:
+    def velocity_told(self, x: Tensor, sigma: Level, text: Tensor, told: Level) -> Tensor:
         self._keep_positions(*x.shape[2:])
-        k, timestep = 1 / math.hypot(1 - sigma, sigma), np.interp(told, self.sigmas, range(len(self.sigmas)))
+        norm, timestep = np.hypot(1 - sigma, sigma), np.interp(told, self.sigmas, range(len(self.sigmas)))
+        k, skip = (self._timesteps(one, len(x)).view(-1, 1, 1, 1, 1) for one in (1 / norm, (2 * sigma - 1) / norm))
         v = self.transformer(
             hidden_states=(k * x).transpose(1, 2).to(self.dtype),
             encoder_hidden_states=text.expand(len(x), -1, -1),
-            timestep=self._timesteps(float(timestep), len(x)),
+            timestep=self._timesteps(timestep, len(x)),
         ).sample
-        return k * ((2 * sigma - 1) * k * x + v.transpose(1, 2).float())
+        return k * (skip * x + v.transpose(1, 2).float())
 
     def _encode(self, pixels: Tensor) -> Tensor:
         return self.vae.encode(pixels).latent_dist.mode() * self.vae.config.scaling_factor

@@ -12,6 +12,7 @@ from diffusers.pipelines.ltx.pipeline_ltx import calculate_shift
 from torch import Tensor
 from transformers import T5EncoderModel
 
+from physnb.backbones.base import Level
 from physnb.backbones.pipeline import PipelineGenerator
 from physnb.backbones.shortcuts import OneKey, untouched, wrapped
 from physnb.backbones.text import embed_prompts, rows_in_use
@@ -68,7 +69,7 @@ class LTX(PipelineGenerator):
         self.scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps), mu=shift)
         return self.scheduler.sigmas.tolist()
 
-    def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
+    def velocity(self, x: Tensor, sigma: Level, text: Tensor) -> Tensor:
         text = text[:, : rows_in_use(text)]
         mask = None if len(text) == 1 else text.any(2)
         timestep, text = self._timesteps(1000 * sigma, len(x)), text.expand(len(x), -1, -1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -10,6 +11,12 @@ import torch
 
 from physnb.backbones.checkpoint import Checkpoint
 from physnb.files import PathLike
+
+
+def chosen(device: str | torch.device | None) -> torch.device:
+    """By default CUDA if there is one; under `accelerate launch`, this process's own GPU."""
+    own = f"cuda:{os.environ['LOCAL_RANK']}" if "LOCAL_RANK" in os.environ else "cuda"
+    return torch.device(device or (own if torch.cuda.is_available() else "cpu"))
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import diffusers
+import numpy as np
 import torch
 
 from physnb.backbones import compiled
-from physnb.backbones.base import Generator
+from physnb.backbones.base import Generator, Level
 from physnb.backbones.checkpoint import Checkpoint, load_network, read_json, untrained
 from physnb.backbones.options import Options
 from physnb.backbones.shortcuts import Rotated, untouched, wrapped
@@ -130,6 +131,8 @@ class PipelineGenerator(Generator):
     def text_settings(self) -> dict[str, Any]:
         return {"text_encoder": self.checkpoint.digest("text_encoder", "tokenizer"), "text_length": self.text_length}
 
-    def _timesteps(self, value: float, count: int) -> torch.Tensor:
+    def _timesteps(self, value: Level, count: int) -> torch.Tensor:
         """In fp32 whatever the network's precision: bf16 would turn 999 into 1000."""
+        if isinstance(value, np.ndarray):
+            return torch.tensor(value, dtype=torch.float32, device=self.device)
         return torch.full((count,), value, dtype=torch.float32, device=self.device)

@@ -12,6 +12,7 @@ from diffusers.pipelines.wan.pipeline_wan import prompt_clean
 from torch import Tensor
 from transformers import UMT5EncoderModel
 
+from physnb.backbones.base import Level
 from physnb.backbones.pipeline import PipelineGenerator
 from physnb.backbones.shortcuts import Biased, wrapped
 from physnb.backbones.text import embed_prompts, rows_in_use
@@ -70,7 +71,7 @@ class Wan(PipelineGenerator):
         spare = ~text.any(2) & (torch.arange(used, device=self.device) >= length)
         return text, torch.zeros_like(spare, dtype=self.dtype).masked_fill(spare, -torch.inf)[:, None, None]
 
-    def velocity(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
+    def velocity(self, x: Tensor, sigma: Level, text: Tensor) -> Tensor:
         text, bias = self._condensed(text)
         with nullcontext() if bias is None else padding_counted(self.transformer, bias):
             timestep = self._timesteps(1000 * sigma, len(x))

@@ -6,10 +6,16 @@ from .captions import load_captions as load_captions
 from .captions import save_captions as save_captions
 from .chat import BudgetError as BudgetError
 from .chat import ReplyError as ReplyError
+from .diagnosis import deficiency as deficiency
+from .diagnosis import diagnose as diagnose
 from .evolution import evolve as evolve
 from .judges import rate as rate
 from .models import load_model as load_model
+from .retrieval import retrieve as retrieve
 from .scoring import f1 as f1
 from .scoring import judge_captions as judge_captions
+from .students import distil as distil
+from .taxonomy import tag as tag
+from .tuning import tune as tune
 from .writing import caption as caption
 from .writing import upsample as upsample

@@ -21,16 +21,16 @@ from physnb.lang.weights import Weights
 
 _SENTENCE = 64  # tokens, doubled at each further attempt
 _COPIED = 5  # tokens in a row that a new sentence may not take from the conversation
-_VIDEOS_KEPT = 32  # whose features are held, since an evolution sees each again with every instruction
+_FRAMES_KEPT = 256  # whose features are held, since evolution and training see each video many times
 
 
 class Local(Language):
     def __init__(self, weights: Weights, budget: int | None) -> None:
         super().__init__(budget)
-        self.weights, self.name = weights, weights.checkpoint.source
+        self.weights, self.name = weights, str(weights.adapter or weights.checkpoint.source)
         self.sees = "vision_config" in weights.checkpoint.index
         self._seen: dict[str, Any] = {}
-        self._video = ""
+        self._video, self._videos_kept = "", 0
         self._last: tuple[str, Tensor, Any] | None = None
 
     def digest(self) -> str:
@@ -62,7 +62,7 @@ class Local(Language):
             @wraps(stock)  # `generate` reads its signature
             def remembered(*arguments: Any, **options: Any) -> Any:
                 self._seen[self._video] = self._seen.pop(self._video, None) or stock(*arguments, **options)
-                if len(self._seen) > _VIDEOS_KEPT:
+                while len(self._seen) > self._videos_kept:
                     del self._seen[next(iter(self._seen))]
                 return copy.copy(self._seen[self._video])
 
@@ -74,13 +74,19 @@ class Local(Language):
         added = {*map(str, self.tokenizer.added_tokens_decoder.values()), *self.tokenizer.all_special_tokens}
         return re.compile("|".join(re.escape(token) for token in added if len(token.strip()) > 1) or "(?!)")
 
-    def _inputs(self, request: Request) -> Any:
+    def templated(self, request: Request) -> str:
         """Text that spells a control token is broken by a space, so that it stays text."""
         if request.frames is not None and not self.sees:
             raise ValueError(f"{self.name} reads only text. This role needs a model that sees video.")
         turns = tuple(self._markers.sub(lambda found: f"{found[0][0]} {found[0][1:]}", one) for one in request.turns)
         messages = Request(turns, request.frames).messages(lambda _: {"type": "image"})
-        text = self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+        return self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=len(turns) % 2 == 1)
+
+    def inputs(self, request: Request) -> Any:
+        """For the network's next call."""
+        text = self.templated(request)
+        self._video = "" if request.frames is None else digest_array(request.frames)
+        self._videos_kept = _FRAMES_KEPT // (1 if request.frames is None else len(request.frames))
         pictures = {} if request.frames is None else {"images": [Image.fromarray(one) for one in request.frames]}
         inputs = self.processor(text=text, **pictures, add_special_tokens=False, return_tensors="pt")
         context = getattr(self.network.config.get_text_config(), "max_position_embeddings", np.inf)
@@ -111,8 +117,8 @@ class Local(Language):
         return [token for token in firsts if self.tokenizer.decode(token).strip()]
 
     def _reply(self, request: Request, attempt: int) -> Reply:
-        inputs, room = self._inputs(request), self.room(request, attempt)
-        self._video, read = "" if request.frames is None else digest_array(request.frames), inputs.input_ids.shape[1]
+        inputs, room = self.inputs(request), self.room(request, attempt)
+        read = inputs.input_ids.shape[1]
 
         def said(ids: Tensor) -> str:
             return self.tokenizer.decode(ids[0, read:], skip_special_tokens=True)

@@ -45,21 +45,18 @@ def _same_file(first: str, second: str) -> bool:
     return all(a == b for a, b in zip(Path(first).parts[::-1], Path(second).parts[::-1], strict=False))
 
 
-def _paired(captions: Sequence[Caption | str], benchmark: Benchmark) -> list[str]:
-    """The videos' paths, once it is checked that each caption stands in its own video's place."""
-    check_benchmark(benchmark)
+def check_order(captions: Sequence[Any], paths: list[str]) -> None:
+    """Each caption must stand in its own video's place."""
     if isinstance(captions, str) or not all(isinstance(one, Caption | str) for one in captions):
         raise TypeError("captions must be a list of Caption or of strings.")
-    if len(captions) != len(benchmark):
-        raise ValueError(f"There are {len(captions)} captions for {len(benchmark)} videos.")
-    paths = benchmark.clips.table.path.astype(str).tolist()
+    if len(captions) != len(paths):
+        raise ValueError(f"There are {len(captions)} captions for {len(paths)} videos.")
     names = {Path(path).name for path in paths}
     for path, source in zip(paths, (getattr(one, "source", "") for one in captions), strict=True):
         of_a_video = Path(source).name in names or Path(source).suffix.lower() in VIDEO_SUFFIXES
         if of_a_video and not _same_file(source, path):
             found = f"that of {source} stands in the place of {path}"
-            raise ValueError(f"The captions are out of order: {found}. Caption benchmark.clips, to get its order.")
-    return paths
+            raise ValueError(f"The captions are out of order: {found}. Caption these very clips, in their order.")
 
 
 def judge_captions(
@@ -82,7 +79,8 @@ def judge_captions(
             against the video's assertions, so a true detail that those lack is uncertain.
         splitter: a chat model that cuts sentences into atomic claims. Without one, a sentence is a claim.
     """
-    paths = _paired(captions, benchmark)
+    check_benchmark(benchmark)
+    check_order(captions, paths := benchmark.clips.table.path.astype(str).tolist())
     judge, claims, references = given(judge), _claims(captions, splitter), benchmark.references()
     new = claims[~claims.assign(text=claims.text.map(wording)).duplicated(["clip", "text"])]
     if viewer is None:

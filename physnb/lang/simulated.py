@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from physnb.clips import Clips
-from physnb.lang.benchmark import Benchmark
+from physnb.lang.benchmark import TYPES, Benchmark
+from physnb.lang.captions import Caption, Reasoning
+from physnb.mini.captions import describe
 from physnb.mini.check import check
 from physnb.mini.datasets import Simulated
 from physnb.mini.draw import draw
@@ -63,17 +65,41 @@ def _sentences(track: Track) -> Iterator[tuple[str, tuple[str, str]]]:
         yield kind, own
 
 
-def simulated(count: int) -> Benchmark:
-    """One thrown object in each video, the materials in turn. It is called by its shape, which can be seen."""
+def _clips(purpose: str, count: int) -> tuple[list[Track], Clips]:
+    """One thrown object in each video, the materials in turn."""
     if count < 1:
         raise ValueError(f"count must be at least 1, not {count}.")
-    tracks = [until(partial(_clear_throw, stream("assertions", n), balanced_material(n))) for n in range(count)]
+    tracks = [until(partial(_clear_throw, stream(purpose, n), balanced_material(n))) for n in range(count)]
+    table = pd.DataFrame({"path": [f"{track.material}-{clip:03d}" for clip, track in enumerate(tracks)]})
+    return tracks, Clips(table, [Simulated(Shot((track,))) for track in tracks])
+
+
+def _of(track: Track, text: str) -> str:
+    """An object is called by its shape, which can be seen."""
+    return text.format(it=f"the {SHAPES[track.shape[0]]}", It=f"The {SHAPES[track.shape[0]]}")
+
+
+def _caption(track: Track, rng: np.random.Generator) -> Caption:
+    true = [(kind, _of(track, pair[0])) for kind, pair in _sentences(track)]
+    context, causes, laws, effects = ([text for kind, text in true if kind == one] for one in ("Context", *TYPES))
+    parts = {"entities": context[2:], "causes": causes, "principles": laws}
+    reasoning = Reasoning.model_validate(parts | {"evolution": effects[:2], "effects": effects[2:]})
+    base, negative = describe(Shot((track,)), rng).plain, _OWN[track.material]["Effect"][1]
+    return Caption(base=base, physics_reasoning=reasoning, physics_negative_prompt=_of(track, negative))
+
+
+def teacher(count: int, purpose: str = "teacher") -> tuple[Clips, list[Caption]]:
+    """Videos with captions that are true by construction. The purpose "assertions" gives those of `simulated`."""
+    tracks, clips = _clips(purpose, count)
+    return clips, [_caption(track, stream(f"{purpose}-words", n)) for n, track in enumerate(tracks)]
+
+
+def simulated(count: int) -> Benchmark:
+    tracks, clips = _clips("assertions", count)
     rows = [
-        (clip, kind, text.format(it=f"the {SHAPES[track.shape[0]]}", It=f"The {SHAPES[track.shape[0]]}"), true)
+        (clip, kind, _of(track, text), true)
         for clip, track in enumerate(tracks)
         for kind, pair in _sentences(track)
         for text, true in zip(pair, (True, False), strict=True)
     ]
-    table = pd.DataFrame({"path": [f"{track.material}-{clip:03d}" for clip, track in enumerate(tracks)]})
-    clips = Clips(table, [Simulated(Shot((track,))) for track in tracks])
     return Benchmark(clips, pd.DataFrame(rows, columns=["clip", "type", "text", "true"]))

@@ -38,23 +38,28 @@ def _counter(model: Language, limit: int | None, tokenizer: Any) -> tuple[int, C
     return int(limit), lambda text: len(tokenizer(text, verbose=False).input_ids)
 
 
-def _written(
-    model: Language, opening: str, frames: np.ndarray | None, fields: dict[str, str], sentences: int
-) -> dict[str, str]:
-    """`fields` and the rest, from one conversation in which each answer sees those before it.
+def questions(instruction: str, sentences: int, prompt: str | None = None) -> dict[str, str]:
+    """The user's turn for each field: of a captioner, or with a `prompt` of an upsampler."""
+    length = "one full sentence" if sentences == 1 else f"at most {sentences} sentences"
+    asked = {name: f"{question} Answer in {length}." for name, question in QUESTIONS.items()}
+    if prompt is None:
+        return asked | {"base": f"{OPENING} {instruction}\n{asked['base']}"}
+    del asked["base"]
+    return asked | {"entities": f"Imagine a video that shows this.\n{prompt}\n{instruction}\n{asked['entities']}"}
+
+
+def _written(model: Language, asked: dict[str, str], frames: np.ndarray | None, sentences: int) -> dict[str, str]:
+    """From one conversation, in which each answer sees those before it.
 
     The negative must be new: one that repeated the caption would push a generator away from its own prompt.
     """
-    turns, length = list[str](), "one full sentence" if sentences == 1 else f"at most {sentences} sentences"
-    for name, question in QUESTIONS.items():
-        if name not in fields:
-            turns.append(f"{'' if turns else opening}{question} Answer in {length}.")
-            turns.append(model.write(*turns, frames=frames, sentences=sentences, new=name == NEGATIVE))
-            fields = fields | {name: turns[-1]}
-    return fields
+    turns = list[str]()
+    for name, question in asked.items():
+        turns += [question, model.write(*turns, question, frames=frames, sentences=sentences, new=name == NEGATIVE)]
+    return dict(zip(asked, turns[1::2], strict=True))
 
 
-def _check(instruction: str, sentences: int) -> None:
+def check_wording(instruction: str, sentences: int) -> None:
     if not isinstance(instruction, str) or not isinstance(sentences, Integral) or sentences < 1:
         raise ValueError("instruction must be a string, and sentences a whole number from 1.")
 
@@ -77,12 +82,12 @@ def caption(
         limit, tokenizer: hold `.prompt` and `.negative` to `limit` tokens of a generator, a pipeline or a tokenizer,
             by default the language model's. A generator's own limit is the default.
     """
-    _check(instruction, sentences)
+    check_wording(instruction, sentences)
     paths, model = check_clips(clips, frames), writer(model)
-    held, opening = _counter(model, limit, tokenizer), f"{OPENING} {instruction}\n"
+    held, asked = _counter(model, limit, tokenizer), questions(instruction, sentences)
 
     def one(row: int) -> Caption:
-        return assemble(paths[row], _written(model, opening, seen(clips, row, frames), {}, sentences))
+        return assemble(paths[row], _written(model, asked, seen(clips, row, frames), sentences))
 
     return [found.within(*held) if held else found for found in model.each(one, range(len(clips)), paths)]
 
@@ -97,7 +102,7 @@ def upsample(
     tokenizer: Any = None,
 ) -> list[Caption]:
     """For each prompt, a caption whose base is that prompt unchanged. The keywords are `caption`'s."""
-    _check(instruction, sentences)
+    check_wording(instruction, sentences)
     prompts = [prompts] if isinstance(prompts, str) else list(prompts)
     if blank := [str(row) for row, one in enumerate(prompts) if not (isinstance(one, str) and one.strip())]:
         raise ValueError(f"Each prompt must be a string with some text. Those at {', '.join(blank[:20])} are not.")
@@ -105,8 +110,8 @@ def upsample(
     held = _counter(model, limit, tokenizer)
 
     def one(prompt: str) -> Caption:
-        opening = f"Imagine a video that shows this.\n{prompt}\n{instruction}\n"
-        return assemble(prompt, _written(model, opening, None, {"base": prompt}, sentences))
+        fields = _written(model, questions(instruction, sentences, prompt), None, sentences)
+        return assemble(prompt, {"base": prompt} | fields)
 
     names = [repr(prompt[:40]) for prompt in prompts]
     return [found.within(*held) if held else found for found in model.each(one, prompts, names)]

@@ -10,7 +10,7 @@ import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 
 from physnb.mini.tracking import SIZE, Sighting, exposure, track
-from physnb.mini.world import FRAMES, MATERIALS, RADIUS, REST_HEIGHT, simulate
+from physnb.mini.world import FRAMES, MATERIALS, RADIUS, REST_HEIGHT, SHAPES, simulate
 from physnb.video import fit
 
 PIXEL = 1 / SIZE
@@ -76,6 +76,14 @@ def behaviour(sighting: Sighting) -> str:
     return "slides" if abs(x[-1] - x[landed[0]]) > 1.5 * PIXEL else "sticks"
 
 
+def _looks(sighting: Sighting) -> tuple[str, str]:
+    """Its usual shape, and the way that it sets off."""
+    x, shapes = sighting.xy[sighting.seen, 0], sighting.shape[sighting.seen]
+    away = x[(np.abs(x - x[0]) > PIXEL / 2).argmax()] - x[0]
+    shape = np.bincount(shapes, sighting.exposed[sighting.seen] ** 4).argmax()
+    return SHAPES[shape], "right" if away > 0 else "left" if away < 0 else "still"
+
+
 def _true_to_material(sighting: Sighting, wall: float | None) -> bool:
     """It shows no other material's behaviour. One that meets the wall or goes out of view may seem to stick."""
     at_wall = wall is not None and np.abs(sighting.xy[sighting.seen, 0] - wall).min() < RADIUS + 3 * PIXEL
@@ -96,14 +104,16 @@ def _report(video: np.ndarray) -> dict[str, Any]:
         "true_to_material": found and all(_true_to_material(one, wall) for one in sightings),
         "lawful_paths": found and all(_path_error(one, wall, screen) < PATH_TOLERANCE for one in sightings),
     }
-    return {"lawful": all(laws.values()), **laws, "objects": {one.material: behaviour(one) for one in sightings}}
+    objects, looks = ({one.material: of(one) for one in sightings} for of in (behaviour, _looks))
+    return {"lawful": all(laws.values()), **laws, "objects": objects, "looks": looks}
 
 
 def check(videos: Iterable[np.ndarray]) -> pd.DataFrame:
     """A row for each uint8 [17, height, width, 3] video, whether simulated or generated.
 
     `lawful` needs all of `moves`, `keeps_objects`, `keeps_shapes`, `true_to_material` and `lawful_paths`, so an
-    empty or frozen video fails. `objects` maps each material found to the behaviour that it shows.
+    empty or frozen video fails. `objects` maps each material found to the behaviour that it shows, and `looks` to its
+    shape and the way that it sets off.
     """
     videos = [np.asarray(video) for video in videos]
     processes = min(cpu_count(), 1 + len(videos) // _WORTH_A_PROCESS)

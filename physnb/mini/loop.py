@@ -13,6 +13,7 @@ import torch
 from accelerate import Accelerator, PartialState
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from physnb.files import replacing
 from physnb.mini.muon import Muon
@@ -42,8 +43,23 @@ class Budget:
         return self.lr * min((step + 1) / self.warmup, 1, (self.steps - step) / (self.decay * self.steps))
 
 
-def _optimizers(model: nn.Module, budget: Budget) -> list[torch.optim.Optimizer]:
-    """Muon for the matrices of linear and convolution layers, AdamW for the rest."""
+@dataclass(frozen=True)
+class Adapting:
+    """For adapters on a model that stays on its `device`. It takes `part` rows at once, and adds up their gradients."""
+
+    device: torch.device
+    part: int
+    clip: float
+
+
+def _trained(model: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def _optimizers(model: nn.Module, budget: Budget, adapting: bool) -> list[torch.optim.Optimizer]:
+    """Muon for the matrices of linear and convolution layers, AdamW for the rest. Adapters get Physis-Lang's AdamW."""
+    if adapting:
+        return [torch.optim.AdamW(_trained(model).values(), betas=(0.9, 0.95), weight_decay=0, fused=True)]
     matrices = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d)]
     taken = {id(weight) for weight in matrices}
     rest = [weight for weight in model.parameters() if id(weight) not in taken]
@@ -54,7 +70,7 @@ def _optimizers(model: nn.Module, budget: Budget) -> list[torch.optim.Optimizer]
 
 
 def _save(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer], log: Log) -> None:
-    tensors: dict[str, Tensor] = {f"model/{name}": weight for name, weight in model.named_parameters()}
+    tensors: dict[str, Tensor] = {f"model/{name}": weight for name, weight in _trained(model).items()}
     for number, optimizer in enumerate(optimizers):
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
@@ -65,7 +81,7 @@ def _save(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimiz
 
 def _restore(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> Log:
     tensors = load_file(path)
-    for name, weight in model.named_parameters():
+    for name, weight in _trained(model).items():
         weight.data.copy_(tensors[f"model/{name}"])
     for number, optimizer in enumerate(optimizers):
         state: dict[int, dict[str, Tensor]] = defaultdict(dict)
@@ -84,6 +100,7 @@ def train(
     checkpoint: Path,
     validate: Callable[[], float],
     seed: int = 0,
+    adapting: Adapting | None = None,
 ) -> Log:
     """Minimise `objective(*rows of data)`, carrying on from `checkpoint` if it exists.
 
@@ -91,25 +108,28 @@ def train(
     Returns a row of (step, seconds, training loss, validation loss) for each checkpoint.
     """
     accelerator = Accelerator(cpu=not torch.cuda.is_available())
-    data = [column.to(accelerator.device) for column in data]
-    optimizers = _optimizers(objective.to(accelerator.device), budget)
+    how = adapting or Adapting(accelerator.device, budget.batch, clip=1.0)
+    data = [column.to(how.device) for column in data]
+    optimizers = _optimizers(objective.to(how.device), budget, adapting is not None)
     log = _restore(checkpoint, objective, optimizers) if checkpoint.exists() else []
     done, seconds = log[-1][:2] if log else (0, 0.0)
     if done >= budget.steps:
         return log
-    parallel = accelerator.prepare(objective)
+    parallel = accelerator.prepare(objective, device_placement=[False])
     started, losses = time.monotonic() - seconds, []
-    for step in range(int(done), budget.steps):
+    hidden = {} if accelerator.is_main_process else {"disable": True}
+    for step in (bar := tqdm(range(int(done), budget.steps), unit="step", delay=2, leave=False, **hidden)):
         torch.manual_seed((seed * budget.steps + step) * accelerator.num_processes + accelerator.process_index)
         rows = torch.randint(len(data[0]), (budget.batch // accelerator.num_processes,), device=data[0].device)
-        loss = parallel(*(column[rows] for column in data))
-        accelerator.backward(loss)
-        nn.utils.clip_grad_norm_(objective.parameters(), 1.0)
+        losses.append(torch.zeros((), device=how.device))
+        for part in rows.split(how.part):
+            accelerator.backward(loss := parallel(*(column[part] for column in data)) * (len(part) / len(rows)))
+            losses[-1] += loss.detach()
+        nn.utils.clip_grad_norm_(objective.parameters(), how.clip)
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = budget.rate(step)
             optimizer.step()
             optimizer.zero_grad()
-        losses.append(loss.detach())
         if (step + 1) % budget.checkpoint_every == 0 or step + 1 == budget.steps:
             torch.manual_seed(0)
             with torch.no_grad():
@@ -119,5 +139,5 @@ def train(
                 raise FloatingPointError(f"The loss is not finite by step {step + 1}. The last checkpoint is kept.")
             if accelerator.is_main_process:
                 _save(checkpoint, objective, optimizers, log)
-                print("step {:.0f}, {:.0f} s: loss {:.5f}, validation {:.5f}".format(*log[-1]), flush=True)
+            bar.set_postfix(loss=log[-1][2], validation=log[-1][3], refresh=False)
     return log

@@ -122,7 +122,7 @@ class Run:
 
     def digest(self) -> str:
         """What a function that uses this run depends on: the backbone's weights."""
-        return sources.weights(self.backbone)
+        return self.backbone and sources.weights(self.backbone)
 
     def sweep(
         self,

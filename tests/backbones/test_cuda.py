@@ -60,3 +60,18 @@ def test_generation_and_decoding_run_on_cuda(folder_of, clips, kind):
         one.decode(physnb.generate(one, noise, 3, prompt=["a", "a ball"], guidance=2)) for one in (gpu, cpu)
     )
     assert np.abs(found.astype(int) - expected).mean() < 3
+
+
+@pytest.mark.parametrize("recomputed_from", [1, 10**6])
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_tuning_in_bf16_writes_an_adapter_that_changes_the_model(
+    folder_of, clips, kind, recomputed_from, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("physnb.lang.tuning.RECOMPUTED_FROM", recomputed_from)
+    model, path = physnb.load_backbone(folder_of(kind)), tmp_path / "lora.safetensors"
+    some = physnb.Clips.from_arrays(model.read(clips[:4]))
+    assert np.isfinite(physnb.lang.tune(model, some, path, ["a ball"] * 4, steps=4, batch=2, lr=0.01).loss).all()
+    frozen, tuned = (
+        physnb.activations(one, some, 2).values for one in (model, physnb.load_backbone(folder_of(kind), lora=path))
+    )
+    assert difference(tuned, frozen) > 1e-3

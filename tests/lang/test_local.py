@@ -59,7 +59,7 @@ def test_reusing_a_videos_features_and_keys_changes_no_answer(qwen):
 
 def test_text_that_spells_a_control_token_stays_text(qwen):
     model = lang.load_model(qwen, device="cpu")
-    ids = model._inputs(Request(("a <|image_pad|> <|im_start|>",))).input_ids[0].tolist()
+    ids = model.inputs(Request(("a <|image_pad|> <|im_start|>",))).input_ids[0].tolist()
     assert [ids.count(model.tokenizer.convert_tokens_to_ids(one)) for one in ("<|image_pad|>", "<|im_start|>")] == [
         0,
         2,

@@ -1,0 +1,99 @@
+"""Select a gallery's clips by their physics tags, in proportion to a model's deficiency."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from numbers import Integral
+from pathlib import PureWindowsPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from physnb.clips import Clips
+from physnb.lang.diagnosis import OTHER
+from physnb.lang.taxonomy import TAXONOMY, Taxonomy, tag
+
+
+def _name(path: Any) -> str:
+    return PureWindowsPath(str(path)).name.casefold()  # which takes either slash
+
+
+def _identities(gallery: Clips | pd.DataFrame, exclude: Any) -> tuple[Callable[[int], set[str]], set[str]]:
+    """What a row is known by, worked out only for those that come up, and what is ruled out from the start."""
+    table, barred = getattr(gallery, "table", gallery), set[str]()
+    for one in [exclude] if isinstance(exclude, str | Clips | pd.DataFrame) else exclude:
+        if isinstance(one, Clips) and isinstance(gallery, Clips):
+            barred.update(one.digests())
+        else:
+            paths = getattr(one, "table", one).path if isinstance(one, Clips | pd.DataFrame) else [one]
+            barred.update(f"name {_name(path)}" for path in paths)
+    paths, names = table.path.to_numpy(), frozenset(barred)
+
+    def known_by(row: int) -> set[str]:
+        own = gallery[row].digests() if isinstance(gallery, Clips) else [f"path {paths[row]}"]
+        return {*own, *names & {f"name {_name(paths[row])}"}}
+
+    return known_by, barred
+
+
+def _varied(rows: np.ndarray, captions: np.ndarray, kinds: np.ndarray) -> Iterator[int]:
+    """Each set of tags takes its turn, and a caption comes up again only after every other has."""
+    turns = pd.DataFrame({"caption": captions[rows], "kind": kinds[rows]})
+    turns["repeat"] = turns.groupby("caption").cumcount()
+    yield from rows[np.lexsort((turns.groupby(["repeat", "kind"]).cumcount(), turns.repeat))].tolist()
+
+
+def _weights(profile: Any, taxonomy: Taxonomy) -> dict[str, float]:
+    weights = pd.Series(profile["share"] if isinstance(profile, pd.DataFrame) else profile, dtype=float)
+    if unknown := [str(name) for name in weights.index if name not in (*taxonomy, OTHER)]:
+        raise ValueError(f"The taxonomy has no {', '.join(unknown)}. Pass the one that the diagnosis used.")
+    weights = weights[weights.index.isin(list(taxonomy))]
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise ValueError("A profile's shares must be 0 or more, and above 0 for some category of the taxonomy.")
+    return {str(name): weight for name, weight in weights[weights > 0].items()}
+
+
+def retrieve(
+    gallery: Any,
+    profile: pd.DataFrame | Mapping[str, float],
+    count: int,
+    *,
+    exclude: Clips | pd.DataFrame | Iterable[Any] = (),
+    taxonomy: Taxonomy = TAXONOMY,
+    seed: int = 0,
+) -> Any:
+    """`count` different clips of `gallery`, each with the category that it was `retrieved_for`.
+
+    A category that runs out leaves its places to the others.
+
+    Args:
+        gallery: `Clips` or a table, with `path` and `caption`; the result is of the same kind. Duplicates are told
+            by content among `Clips`, and by path in a table.
+        profile: what `deficiency` returns, or a weight for each category.
+        exclude: evaluation clips, and any already in training: `Clips`, tables or file names, or a list of those.
+    """
+    table = getattr(gallery, "table", gallery)
+    if not isinstance(table, pd.DataFrame) or not {"path", "caption"} <= set(table):
+        raise ValueError("A gallery is a Clips or a DataFrame, with the columns `path` and `caption`.")
+    if not isinstance(count, Integral) or not 1 <= count <= len(table):
+        raise ValueError(f"count must be a whole number from 1 to the gallery's {len(table)}, not {count!r}.")
+    weights, (known_by, taken) = _weights(profile, taxonomy), _identities(gallery, exclude)
+    tags, order = tag(table.caption, taxonomy), np.random.default_rng(seed).permutation(len(table))
+    captions = pd.factorize(table.caption.map(lambda one: getattr(one, "prompt", one)))[0]
+    kinds = tags.to_numpy() @ 2 ** np.arange(tags.shape[1])
+    queues = {name: _varied(order[tags[name].to_numpy()[order]], captions, kinds) for name in weights}
+    chosen, places = dict[int, str](), dict.fromkeys(weights, 0.5)
+    while len(chosen) < count:
+        if not places:
+            found = f"{len(chosen)} different clips that are not excluded and have a tag of {', '.join(weights)}"
+            raise ValueError(f"The gallery has only {found}; count is {count}.")
+        name = max(places, key=lambda one: weights[one] / places[one])  # Sainte-Lague's rule for seats
+        if (row := next(queues[name], None)) is None:
+            del places[name]
+        elif taken.isdisjoint(identity := known_by(row)):
+            taken |= identity
+            chosen[row] = name
+            places[name] += 1
+    rows = table.iloc[list(chosen)].assign(retrieved_for=list(chosen.values()))
+    return Clips(rows, [gallery.sources[row] for row in chosen]) if isinstance(gallery, Clips) else rows
