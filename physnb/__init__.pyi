@@ -24,3 +24,4 @@ from .store import save_activations as save_activations
 from .sweep import resumable as resumable
 from .tokens import token_maps as token_maps
 from .video import read_video as read_video
+from .writer import write_video as write_video

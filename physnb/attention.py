@@ -18,7 +18,7 @@ def received(query: Tensor, key: Tensor, scale: float | None = None) -> Tensor:
     clips, heads, queries, channels = query.shape
     total = torch.zeros(clips, key.shape[2], device=key.device)
     for clip in range(clips):
-        keys = key[clip].float().mT * (scale or channels**-0.5)
+        keys = key[clip].repeat_interleave(heads // key.shape[1], 0).float().mT * (scale or channels**-0.5)
         for some in query[clip].split(max(1, CHUNK // (heads * key.shape[2])), dim=1):
             total[clip] += (some.float() @ keys).softmax(-1).sum((0, 1))
     return total / (heads * queries)
@@ -36,7 +36,8 @@ class _Listening(TorchFunctionMode):
             given = dict(zip(("query", "key", "value", "attn_mask"), args, strict=False)) | (kwargs or {})
             if given.get("attn_mask") is not None:
                 raise ValueError("This block's self-attention has a mask, which attention maps do not apply.")
-            self.listener(given["query"], given["key"], given.get("scale"))
+            if not given.get("is_causal"):  # that is Cosmos3's text attending to itself
+                self.listener(given["query"], given["key"], given.get("scale"))
         return func(*args, **(kwargs or {}))
 
 

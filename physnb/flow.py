@@ -8,6 +8,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -61,11 +62,12 @@ def field(
     edits: Sequence[Edit] = (),
     names: Sequence[str] = (),
     told: Callable[[float], float] = float,
+    held: bool = False,
 ) -> Field:
     """The model's velocity as a function of (x, sigma), run in batches.
 
     `text` is `model.embed` of one prompt, or of one for each clip. `names` seed each clip's noise in `edits`.
-    `told` maps the true level to the one whose timestep the network is given.
+    `told` maps the true level to the one whose timestep the network is given. `held` keeps the first frame as it is.
     """
     check_edits(model.blocks, edits)
 
@@ -74,9 +76,13 @@ def field(
         parts = []
         for rows in model.split(x.shape):
             calls = [f"{name} {sigma:.6f}" for name in names[rows]]
+            given = x[rows], sigma, text if len(text) == 1 else text[rows]
             with edited(model.blocks, edits, calls), model.tuned():
-                parts.append(model.velocity_told(x[rows], sigma, text if len(text) == 1 else text[rows], told(sigma)))
-        return torch.cat(parts)
+                parts.append(model.velocity_held(*given) if held else model.velocity_told(*given, told(sigma)))
+        found = torch.cat(parts)
+        if held:
+            found[:, :, 0] = 0
+        return found
 
     return velocity
 
@@ -93,11 +99,11 @@ def _words(given: Any, part: str) -> Any:
     return getattr(given, part) if isinstance(given, Captioned) else given
 
 
-def _embedded(model: Generator, x: Tensor, given: Prompt) -> Tensor:
+def _embedded(model: Generator, x: Tensor, given: Prompt, negative: bool) -> Tensor:
     prompt = _words(given, "prompt")
     if not (prompt is None or isinstance(prompt, str) or len(prompt) == len(x)):
         raise ValueError(f"There are {len(prompt)} prompts for {len(x)} clips.")
-    return model.embed(model.prompt if prompt is None else prompt)
+    return model.embed_for(model.prompt if prompt is None else prompt, x.shape, negative)
 
 
 def _named(x: Tensor, edits: Sequence[Edit], names: Names) -> list[str]:
@@ -112,6 +118,20 @@ def _start(model: Generator, x: Tensor) -> Tensor:
     if not isinstance(model, Generator):
         raise TypeError(f"Sampling needs a generator, such as mini-wan; this is a {type(model).__name__}.")
     return model.as_latents(x)
+
+
+def check_first_frames(model: Generator) -> None:
+    if not model.takes_first_frame:
+        raise ValueError(f"{type(model).__name__} makes video from text alone; LTX and Cosmos3 take a first frame.")
+
+
+def _starting_from(model: Generator, x: Tensor, pictures: np.ndarray) -> Tensor:
+    """The VAEs are causal: the first latent frame is that of the first picture alone."""
+    check_first_frames(model)
+    first = model.encode(np.expand_dims(pictures, 1))
+    if first.shape != x[:, :, :1].shape:
+        raise ValueError(f"first_frames of {list(np.shape(pictures))} do not fit noise of {list(x.shape)}.")
+    return torch.cat([first, x[:, :, 1:]], dim=2)
 
 
 def _points(steps: int, integrator: str, start: float, stop: float, direction: int) -> range:
@@ -133,10 +153,11 @@ class _Path:
     edits: Sequence[Edit]
     callback: Callable[[Step], object] | None
     guidance: float = 1.0
+    held: bool = False
 
     def follow(self, model: Generator, x: Tensor, texts: list[Tensor], names: list[str]) -> Tensor:
         """`texts` holds the prompt's embedding, and under guidance the negative's."""
-        wanted, *unwanted = (field(model, text.to(model.device), self.edits, names) for text in texts)
+        wanted, *unwanted = (field(model, text.to(model.device), self.edits, names, held=self.held) for text in texts)
 
         def velocity(x: Tensor, sigma: float) -> Tensor:
             return torch.lerp(unwanted[0](x, sigma), wanted(x, sigma), self.guidance) if unwanted else wanted(x, sigma)
@@ -154,7 +175,7 @@ class _Path:
     def run(self, model: Generator, x: Tensor, prompts: list[Prompt], names: Names) -> Tensor:
         """A callback sees all the clips at each step, so it keeps the run in this process."""
         check_edits(model.blocks, self.edits)
-        named, texts = _named(x, self.edits, names), [_embedded(model, x, prompt) for prompt in prompts]
+        named, texts = _named(x, self.edits, names), [_embedded(model, x, one, n > 0) for n, one in enumerate(prompts)]
         size = model.batch_size(x.shape)
         runs = [slice(start, start + size) for start in range(0, len(x), size)]
         if self.callback is not None or not cluster.spreads(model, len(runs)):
@@ -197,6 +218,7 @@ def generate(
     prompt: Prompt = None,
     negative: Prompt = None,
     guidance: float = 1.0,
+    first_frames: np.ndarray | None = None,
     edits: Sequence[Edit] = (),
     names: Names = None,
     callback: Callable[[Step], object] | None = None,
@@ -206,11 +228,13 @@ def generate(
     `prompt` and `negative` are one string or caption, or one for each clip. A caption gives its own prompt to the
     first, and its own negative to the second. At a `guidance` other than 1, the velocity is pushed away from that of
     `negative` (by default the empty prompt), at twice the cost. `names`, one for each clip, seed the noise of `edits`;
-    by default a clip is known by its starting state.
+    by default a clip is known by its starting state. `first_frames`, uint8 [clip, height, width, 3], are pictures for
+    the clips to start from; LTX and Cosmos3 take them.
     """
     if negative is not None and guidance == 1:
         raise ValueError("A negative prompt does nothing at guidance=1. Raise guidance, or leave the negative out.")
     x, points = _start(model, noise), _points(steps, integrator, start, stop, 1)
-    path = _Path(model.grid(steps, x.shape), points, integrator, edits, callback, guidance)
+    x = x if first_frames is None else _starting_from(model, x, first_frames)
+    path = _Path(model.grid(steps, x.shape), points, integrator, edits, callback, guidance, first_frames is not None)
     unwanted = "" if negative is None else _words(negative, "negative")
     return path.run(model, x, [prompt] if guidance == 1 else [prompt, unwanted], names)

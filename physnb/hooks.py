@@ -67,8 +67,17 @@ Edit = Corrupt | Steer
 
 
 def video_tokens(output: Tensor | tuple[Any, ...]) -> Tensor:
-    """[clip, token, channel] of a block's output. A block that also returns text or attention puts the video first."""
-    return output[0] if isinstance(output, tuple) else output
+    """[clip, token, channel] of a block's output. A block that also returns text or attention puts the video first.
+
+    Cosmos3's have no axis of clips, and put the text first.
+    """
+    return output if isinstance(output, Tensor) else output[1][None] if output[0].ndim == 2 else output[0]
+
+
+def _with_video(output: Tensor | tuple[Any, ...], video: Tensor) -> Any:
+    if isinstance(output, Tensor):
+        return video
+    return (output[0], video[0]) if output[0].ndim == 2 else (video, *output[1:])
 
 
 def check_edits(blocks: Sequence[nn.Module], edits: Sequence[Edit]) -> None:
@@ -82,8 +91,7 @@ def edited(blocks: Sequence[nn.Module], edits: Sequence[Edit], calls: Sequence[s
     """Apply `edits`, ahead of any hook that reads."""
 
     def hook(edit: Edit, _block: nn.Module, _inputs: Any, output: Any) -> Any:
-        changed = edit.apply(video_tokens(output), calls)
-        return (changed, *output[1:]) if isinstance(output, tuple) else changed
+        return _with_video(output, edit.apply(video_tokens(output), calls))
 
     with ExitStack() as hooks:
         for edit in reversed(edits):

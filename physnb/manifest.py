@@ -36,8 +36,8 @@ def read_folder(folder: Path) -> Clips:
     return Clips(table, [VideoFile(folder.absolute() / name) for name in names])
 
 
-def _rows(path: Path) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
-    """The separator that finds `path`, the header, and the rows that are not blank with their numbers."""
+def read_rows(path: Path, column: str) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
+    """The separator that finds `column`, the header, and the rows that are not blank with their numbers."""
     for separator in ",;\t":
         try:
             with path.open(encoding="utf-8-sig", newline="") as file:
@@ -45,10 +45,10 @@ def _rows(path: Path) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
         except (UnicodeDecodeError, csv.Error) as error:
             raise ValueError(f"{path} is not a CSV file in UTF-8 ({error}). Save it as 'CSV UTF-8'.") from error
         rows = [(number, row) for number, row in enumerate(cells, 1) if any(row)]
-        if rows and "path" in (header := [name.lower() for name in rows[0][1]]):
+        if rows and column in (header := [name.lower() for name in rows[0][1]]):
             return separator, header, rows[1:]
     found = f"it holds {separator.join(rows[0][1])[:80]!r}" if rows else "the file is blank"
-    raise ValueError(f"The first row of {path} must name its columns, one of them 'path'; {found}.")
+    raise ValueError(f"The first row of {path} must name its columns, one of them {column!r}; {found}.")
 
 
 def _seconds(row: dict[str, str], column: str) -> float | None:
@@ -81,7 +81,7 @@ def _parse(row: dict[str, str], folder: Path) -> tuple[dict[str, object], VideoF
 
 def read_manifest(path: Path) -> Clips:
     """The clips that a CSV lists, with paths relative to it. All problems are reported together."""
-    separator, header, rows = _rows(path)
+    separator, header, rows = read_rows(path, "path")
     repeated = [f"the column {name!r} appears twice" for name in set(header) if name and header.count(name) > 1]
     problems: dict[int, object] = {}
     first: dict[object, tuple[int, object]] = {}

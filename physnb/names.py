@@ -37,6 +37,8 @@ _ADAPTERS = {
     "WanPipeline": "wan:Wan",
     "CogVideoXPipeline": "cogvideox:CogVideoX",
     "LTXPipeline": "ltx:LTX",
+    "Cosmos3OmniPipeline": "cosmos3:Cosmos3",
+    "Cosmos3OmniDiffusersPipeline": "cosmos3:Cosmos3",
     "vjepa2": "encoders:VJepa2",
     "videomae": "encoders:VideoMAE",
     "VideoMAEv2_Base": "encoders:VideoMAEv2",

@@ -68,6 +68,11 @@ def _upright(frame: av.VideoFrame, size: int | None, aspect: float) -> np.ndarra
     return fit(picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1], size, aspect)
 
 
+def each_frame(path: Path) -> Iterator[np.ndarray]:
+    """A file's frames one at a time, for one too large to hold."""
+    return (_upright(frame, None, aspect) for frame, aspect in _decode(path))
+
+
 @lru_cache(maxsize=2**14)
 def _stamps(path: Path, *_identity: int) -> np.ndarray:
     """[frame, (time, duration)]. Headers lie about length, so this decodes the file, once while it is unchanged."""

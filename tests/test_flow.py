@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 import torch
+from diffusers import LTXImageToVideoPipeline
 from helpers import calls, hooks_left, stock_latents
 
 import physnb
@@ -80,3 +82,33 @@ def test_names_decide_the_corruption(tiny, noise):
 def test_bad_options_are_named(tiny, noise, options, message):
     with pytest.raises(ValueError, match=message):
         physnb.generate(tiny, noise, **options)
+
+
+def test_ltx_continues_a_first_frame_as_the_stock_pipeline_does(folder_of):
+    model, stock = (
+        physnb.load_backbone(folder_of("ltx"), device="cpu"),
+        LTXImageToVideoPipeline.from_pretrained(folder_of("ltx")),
+    )
+    picture, noise = (
+        np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8),
+        torch.randn(1, 4, 2, 2, 2),
+    )
+    start = torch.cat([model.encode(picture[:, None]), noise[:, :, 1:]], dim=2).flatten(2).transpose(1, 2)
+    shape = {"height": 64, "width": 64, "num_frames": 9, "frame_rate": 12}
+    expected = stock(
+        None, "a ball", latents=start, num_inference_steps=3, guidance_scale=1, output_type="latent", **shape
+    )
+    found = physnb.generate(model, noise, 3, prompt="a ball", first_frames=picture)
+    torch.testing.assert_close(found.flatten(2).transpose(1, 2), expected.frames, atol=1e-4, rtol=1e-4)
+
+
+def test_steering_moves_one_blocks_features_along_the_direction(tiny, clips):
+    direction = np.random.default_rng(0).normal(size=tiny.width)
+    plain, little, much = (
+        physnb.activations(tiny, clips[:1], 2, t=1, edits=[physnb.Steer(1, direction, alpha)]).values[0, 0]
+        for alpha in (0, 0.1, 0.2)
+    )
+    assert np.array_equal(plain[0], much[0]) and np.corrcoef(much[1] - plain[1], direction)[0, 1] > 0.999
+    np.testing.assert_allclose(much[1] - plain[1], 2 * (little[1] - plain[1]), atol=1e-5)
+    with pytest.raises(ValueError, match="direction has 3 channels"):
+        physnb.activations(tiny, clips[:1], 2, edits=[physnb.Steer(1, direction[:3])])

@@ -72,6 +72,25 @@ def _ltx_091(folder):
     _ltx(folder, timestep_conditioning=True, decoder_inject_noise=(True,) * 5)
 
 
+def _cosmos3(folder):
+    """With the guardrail off, which needs weights of its own."""
+    tokenizer = build_tokenizer(
+        ["a ball falls", "a ring floats", "the video is not seconds long and of fps resolution"]
+    )
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<|vision_start|>"]})
+    tokenizer.chat_template = "{% for turn in messages %}{{ turn.content }} {% endfor %}"
+    sizes = {"hidden_size": 24, "intermediate_size": 32, "num_hidden_layers": 3, "vocab_size": len(tokenizer)}
+    heads = {"head_dim": 12, "num_attention_heads": 4, "num_key_value_heads": 2, "rope_axes_dim": [2, 2, 2]}
+    diffusers.Cosmos3OmniPipeline(
+        diffusers.Cosmos3OmniTransformer(latent_channel=4, patch_latent_dim=16, **sizes, **heads),
+        tokenizer,
+        diffusers.AutoencoderKLWan(4, None, 4, [1, 1, 1, 1], 1, latents_mean=MEAN, latents_std=STD),
+        diffusers.UniPCMultistepScheduler(**wan.SCHEDULE),
+        enable_safety_checker=False,
+    ).save_pretrained(folder)
+    (folder / "physnb.json").write_text(json.dumps({"frames": 5, "size": 32}))
+
+
 def _vjepa2(folder):
     predictor = {"pred_hidden_size": 12, "pred_num_attention_heads": 1, "pred_num_hidden_layers": 1}
     sizes = {"hidden_size": 24, "num_attention_heads": 2, "num_hidden_layers": 3}

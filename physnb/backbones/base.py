@@ -52,6 +52,13 @@ def check_videos(videos: np.ndarray) -> np.ndarray:
     return videos
 
 
+def check_prompts(prompt: str | Sequence[str]) -> list[str]:
+    prompts = [prompt] if isinstance(prompt, str) else list(prompt)
+    if not prompts or not all(isinstance(text, str) for text in prompts):
+        raise ValueError("A prompt must be a string, or a list of strings with one for each clip.")
+    return prompts
+
+
 class Backbone(ABC):
     """Anything that `activations` can record: it sees clips of `frames` x `size` x `size`."""
 
@@ -110,6 +117,7 @@ class Generator(Backbone):
     prompt: str
     channels: int
     lora_targets: tuple[str, ...] = ("to_q", "to_k", "to_v", "to_out.0")
+    takes_first_frame = False
 
     @abstractmethod
     def grid(self, steps: int, latents: Sequence[int] | None = None) -> list[float]:
@@ -153,6 +161,14 @@ class Generator(Backbone):
     def velocity_told(self, x: Tensor, sigma: float, text: Tensor, told: float) -> Tensor:
         """`velocity` at `sigma`, with the network given the timestep of the level `told`."""
         return self.velocity(x, told, text)
+
+    def velocity_held(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
+        """`velocity`, with the network told that the first frame is clean. For a model that `takes_first_frame`."""
+        raise NotImplementedError
+
+    def embed_for(self, prompt: str | Sequence[str], latents: Sequence[int], negative: bool = False) -> Tensor:
+        """`embed`, for a model whose text depends on the clips' shape, or on being the negative."""
+        return self.embed(prompt)
 
     def tuned(self) -> AbstractContextManager[Any]:
         """A context in which `velocity` computes the same, faster."""
@@ -216,10 +232,7 @@ class Generator(Backbone):
 
         A prompt past the text length is never cut: it gets more rows, or is an error if the model can take no more.
         """
-        prompts = [prompt] if isinstance(prompt, str) else list(prompt)
-        if not prompts or not all(isinstance(text, str) for text in prompts):
-            raise ValueError("A prompt must be a string, or a list of strings with one for each clip.")
-        settings = self.text_settings()
+        prompts, settings = check_prompts(prompt), self.text_settings()
         keys = {text: "prompts/" + digest([settings, text]) for text in prompts}
         entries = {text: read_entry(key) for text, key in keys.items()}
         if new := [text for text, entry in entries.items() if not entry]:

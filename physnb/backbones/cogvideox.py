@@ -24,7 +24,13 @@ class CogVideoX(PipelineGenerator):
 
     pipeline_class, vae_class = CogVideoXPipeline, AutoencoderKLCogVideoX
     transformer_class = CogVideoXTransformer3DModel
-    defaults: ClassVar = {"frames": 81, "size": 256, "text_length": None, "prompt": "a video of an object"}
+    defaults: ClassVar = {
+        "frames": 81,
+        "size": 256,
+        "text_length": None,
+        "prompt": "a video of an object",
+        "frame_rate": 8,
+    }
 
     def _check_parts(self, scheduler: dict[str, Any]) -> None:
         name, known = scheduler["_class_name"], ("CogVideoXDDIMScheduler", "CogVideoXDPMScheduler")

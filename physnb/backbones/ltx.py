@@ -44,7 +44,7 @@ class LTX(PipelineGenerator):
 
     pipeline_class, vae_class, transformer_class = LTXPipeline, AutoencoderKLLTXVideo, LTXVideoTransformer3DModel
     defaults: ClassVar = {"frames": 97, "size": 256, "text_length": 128, "prompt": "a video", "frame_rate": 25}
-    rotary = True
+    rotary = takes_first_frame = True
 
     def _check_parts(self, scheduler: dict[str, Any]) -> None:
         if (name := scheduler["_class_name"]) != "FlowMatchEulerDiscreteScheduler":
@@ -57,10 +57,10 @@ class LTX(PipelineGenerator):
         self.blocks, self.channels = self.transformer.transformer_blocks, self.vae.config.latent_channels
         self.strides, self.patch = (self.vae.temporal_compression_ratio, self.vae.spatial_compression_ratio), (1, 1)
         self.frame_step = self.strides[0]
-        self.scale = self.strides[0] / self.extras["frame_rate"], self.strides[1], self.strides[1]
+        self.scale = self.strides[0] / self.frame_rate, self.strides[1], self.strides[1]
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"frame_rate": self.extras["frame_rate"]}
+        return super().settings() | {"frame_rate": self.frame_rate}
 
     def grid(self, steps: int, latents: Sequence[int] | None = None) -> list[float]:
         if steps == 1:  # the stock scheduler would divide by zero
@@ -70,9 +70,16 @@ class LTX(PipelineGenerator):
         return self.scheduler.sigmas.tolist()
 
     def velocity(self, x: Tensor, sigma: Level, text: Tensor) -> Tensor:
+        return self._at(x, self._timesteps(1000 * sigma, len(x)), text)
+
+    def velocity_held(self, x: Tensor, sigma: float, text: Tensor) -> Tensor:
+        timestep = torch.full_like(x[:, 0], 1000 * sigma)
+        timestep[:, 0] = 0
+        return self._at(x, timestep.flatten(1), text)
+
+    def _at(self, x: Tensor, timestep: Tensor, text: Tensor) -> Tensor:
         text = text[:, : rows_in_use(text)]
-        mask = None if len(text) == 1 else text.any(2)
-        timestep, text = self._timesteps(1000 * sigma, len(x)), text.expand(len(x), -1, -1)
+        mask, text = None if len(text) == 1 else text.any(2), text.expand(len(x), -1, -1)
         constant = untouched(block.attn2 for block in self.blocks) if text.shape[1] == 1 else []
         # All clips have the same positions, so the table is made for one.
         one_table = self.transformer.rope.register_forward_pre_hook(lambda _, args: (args[0][:1], *args[1:]))

@@ -41,6 +41,7 @@ class PipelineGenerator(Generator):
         self.extras = options.over(checkpoint, self.defaults)
         self.frames, self.size = self.extras["frames"], self.extras["size"]
         self.text_length, self.prompt = self.extras["text_length"], self.extras["prompt"]
+        self.frame_rate = self.extras["frame_rate"]
 
         config = read_json(checkpoint.part("scheduler") / "scheduler_config.json")
         self._check_parts(config)
@@ -50,13 +51,16 @@ class PipelineGenerator(Generator):
         self.transformer = self._transformer(options).eval().to(self.device)
         self.dtype = self.transformer.proj_out.weight.dtype
         if options.lora is not None:
-            self._load_lora(Path(options.lora))
+            if not (lora := Path(options.lora)).exists():
+                raise FileNotFoundError(f"The LoRA {lora} does not exist.")
+            self._load_lora(lora)
+            if not getattr(self.transformer, "peft_config", None):
+                raise ValueError(f"{lora} changed nothing: its keys must start with 'transformer.'.")
 
-        config = self.transformer.config
-        self.width = config.num_attention_heads * config.attention_head_dim
+        self.width, channels = self._sizes()
         self._describe()
-        if config.in_channels != self.channels:
-            raise ValueError(f"The transformer takes {config.in_channels} channels; the VAE gives {self.channels}.")
+        if channels != self.channels:
+            raise ValueError(f"The transformer takes {channels} channels; the VAE gives {self.channels}.")
         self.check_shape(self.frames, self.size, self.size)
         self.compiled = compiled.CompiledBlocks(self.blocks, self.width, self.device, options.compile)
 
@@ -83,6 +87,11 @@ class PipelineGenerator(Generator):
     def _describe(self) -> None:
         """Set `blocks`, `channels`, `strides`, `patch` and `frame_step` from the loaded parts."""
 
+    def _sizes(self) -> tuple[int, int]:
+        """The transformer's width, and the channels that it takes."""
+        config = self.transformer.config
+        return config.num_attention_heads * config.attention_head_dim, config.in_channels
+
     def _transformer(self, options: Options) -> Any:
         transformer = options.transformer
         if not isinstance(transformer, torch.nn.Module):
@@ -98,14 +107,10 @@ class PipelineGenerator(Generator):
         return transformer if options.random_weights is None else untrained(transformer, options.random_weights)
 
     def _load_lora(self, path: Path) -> None:
-        if not path.exists():
-            raise FileNotFoundError(f"The LoRA {path} does not exist.")
         parts = {"vae": self.vae, "scheduler": self.scheduler, "transformer": self.transformer}
         pipeline = self.pipeline_class(tokenizer=None, text_encoder=None, **parts)
         folder, name = (path, None) if path.is_dir() else (path.parent, path.name)
         pipeline.load_lora_weights(folder, weight_name=name, use_safetensors=True)
-        if not pipeline.get_active_adapters():
-            raise ValueError(f"{path} changed nothing: its keys must start with 'transformer.'.")
 
     def check_shape(self, frames: int, height: int, width: int) -> None:
         name, multiple = type(self).__name__, self.strides[1] * self.patch[1]

@@ -15,8 +15,8 @@ _LARGEST_AS_STORED = 12e9  # bytes; a larger text encoder is loaded in bf16
 MAX_LENGTHS = 16  # the longest prompt, in multiples of the text length
 
 
-def load_tokenizer(checkpoint: Checkpoint) -> Any:
-    return AutoTokenizer.from_pretrained(checkpoint.part("tokenizer"), trust_remote_code=False)
+def load_tokenizer(checkpoint: Checkpoint, part: str = "tokenizer") -> Any:
+    return AutoTokenizer.from_pretrained(checkpoint.part(part), trust_remote_code=False)
 
 
 def window_starts(count: int, length: int) -> list[int]:

@@ -37,28 +37,53 @@ def padding_counted(transformer: Any, bias: Tensor) -> AbstractContextManager[No
     return wrapped((block.attn2 for block in transformer.blocks), lambda stock: Biased(stock, bias))
 
 
-class Wan(PipelineGenerator):
-    """Rectified flow: the network takes the timestep 1000 sigma and returns noise - latents, which is dx/dsigma."""
+class WithWanVae(PipelineGenerator):
+    """Wan's VAE and flow scheduler, which Cosmos3 has too."""
 
-    pipeline_class, vae_class, transformer_class = WanPipeline, AutoencoderKLWan, WanTransformer3DModel
-    defaults: ClassVar = {"frames": 81, "size": 256, "text_length": 512, "prompt": ""}
-    rotary = True
+    vae_class = AutoencoderKLWan
 
     def _check_parts(self, scheduler: dict[str, Any]) -> None:
-        if self.checkpoint.index.get("boundary_ratio") is not None:
-            raise ValueError(f"{self.source} switches between two transformers; only one is supported.")
         name = scheduler["_class_name"]
         if not (name == "FlowMatchEulerDiscreteScheduler" or scheduler.get("use_flow_sigmas")):
             raise ValueError(f"{self.source} has a {name} that is not set up for flow matching.")
 
     def _describe(self) -> None:
-        vae, patch = self.vae.config, self.transformer.config.patch_size
-        self.blocks, self.channels, self.frame_step = self.transformer.blocks, vae.z_dim, vae.scale_factor_temporal
-        self.strides, self.patch = (vae.scale_factor_temporal, vae.scale_factor_spatial), (patch[0], patch[1])
+        vae = self.vae.config
+        self.channels, self.frame_step = vae.z_dim, vae.scale_factor_temporal
+        self.strides = vae.scale_factor_temporal, vae.scale_factor_spatial
 
     def grid(self, steps: int, latents: Sequence[int] | None = None) -> list[float]:
         self.scheduler.set_timesteps(steps)
         return self.scheduler.sigmas.tolist()
+
+    def _statistics(self) -> tuple[Tensor, Tensor]:
+        values = torch.tensor([self.vae.config.latents_mean, self.vae.config.latents_std], device=self.device)
+        return values[0].view(-1, 1, 1, 1), values[1].view(-1, 1, 1, 1)
+
+    def _encode(self, pixels: Tensor) -> Tensor:
+        mean, std = self._statistics()
+        return (self.vae.encode(pixels).latent_dist.mode() - mean) / std
+
+    def _decode(self, latents: Tensor) -> Tensor:
+        mean, std = self._statistics()
+        return self.vae.decode(latents * std + mean).sample
+
+
+class Wan(WithWanVae):
+    """Rectified flow: the network takes the timestep 1000 sigma and returns noise - latents, which is dx/dsigma."""
+
+    pipeline_class, transformer_class = WanPipeline, WanTransformer3DModel
+    defaults: ClassVar = {"frames": 81, "size": 256, "text_length": 512, "prompt": "", "frame_rate": 16}
+    rotary = True
+
+    def _check_parts(self, scheduler: dict[str, Any]) -> None:
+        if self.checkpoint.index.get("boundary_ratio") is not None:
+            raise ValueError(f"{self.source} switches between two transformers; only one is supported.")
+        super()._check_parts(scheduler)
+
+    def _describe(self) -> None:
+        super()._describe()
+        self.blocks, self.patch = self.transformer.blocks, tuple(self.transformer.config.patch_size[:2])
 
     def _condensed(self, text: Tensor) -> tuple[Tensor, Tensor | None]:
         """As few rows as will do, and the logits that make each prompt act as it would alone."""
@@ -82,18 +107,6 @@ class Wan(PipelineGenerator):
         if any(n // side > config.rope_max_seq_len for n, side in zip(extents, config.patch_size, strict=True)):
             raise ValueError(f"Latents of {list(extents)} pass this Wan's {config.rope_max_seq_len} patches a side.")
         return super().token_grid(latents)
-
-    def _statistics(self) -> tuple[Tensor, Tensor]:
-        values = torch.tensor([self.vae.config.latents_mean, self.vae.config.latents_std], device=self.device)
-        return values[0].view(-1, 1, 1, 1), values[1].view(-1, 1, 1, 1)
-
-    def _encode(self, pixels: Tensor) -> Tensor:
-        mean, std = self._statistics()
-        return (self.vae.encode(pixels).latent_dist.mode() - mean) / std
-
-    def _decode(self, latents: Tensor) -> Tensor:
-        mean, std = self._statistics()
-        return self.vae.decode(latents * std + mean).sample
 
     def _embed(self, prompts: list[str]) -> list[Tensor]:
         clean = [prompt_clean(prompt) for prompt in prompts]

@@ -15,7 +15,13 @@ from .retrieval import retrieve as retrieve
 from .scoring import f1 as f1
 from .scoring import judge_captions as judge_captions
 from .students import distil as distil
+from .suites.export import export_benchmark as export_benchmark
+from .suites.judged import rate_benchmark as rate_benchmark
+from .suites.prompts import load_prompts as load_prompts
+from .suites.scores import score_benchmark as score_benchmark
 from .taxonomy import tag as tag
 from .tuning import tune as tune
+from .wisa import load_wisa as load_wisa
+from .wisa import single_shot as single_shot
 from .writing import caption as caption
 from .writing import upsample as upsample

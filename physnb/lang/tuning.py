@@ -69,8 +69,9 @@ class _FlowMatching(nn.Module):
             return nn.functional.mse_loss(self.model.velocity(clean.lerp(noise, share), sigma, text), noise - clean)
 
 
-def _recomputed(block: nn.Module, *arguments: Any) -> Any:
+def _recomputed(block: Any, *arguments: Any) -> Any:
     """The second pass comes after `velocity` has taken its attention processors off, so they are put back for it."""
+    block = getattr(block, "__self__", block)  # Cosmos3 hands over a block's __call__
     processors = {layer: layer.processor for layer in block.modules() if hasattr(layer, "processor")}
 
     def run(*arguments: Any) -> Any:

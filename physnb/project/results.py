@@ -63,7 +63,7 @@ def sizes(generators: Iterable[str]) -> pd.DataFrame:
     for name in (name for name in generators if name in BACKBONES):
         if name in PUBLISHED:
             found[name] = PUBLISHED[name].width, PUBLISHED[name].parameters
-        else:
+        elif Path(BACKBONES[name]).is_dir():
             model = physnb.load_backbone(name, device="cpu")
             found[name] = model.width, model.transformer.num_parameters()
     return pd.DataFrame.from_dict(found, "index", columns=["width", "parameters"])

@@ -3,7 +3,9 @@ import pytest
 import torch
 import transformers
 
+import physnb
 from physnb import lang
+from physnb.lang.captions import NEGATIVE, assemble
 from physnb.lang.chat import Request
 from physnb.lang.models import CAPTIONER
 from physnb.mini.models.text import build_tokenizer
@@ -79,3 +81,20 @@ def test_the_default_captioner_fills_the_schema_and_sees_the_video(from_the_hub)
     assert caption.base.endswith(".") and caption.negative and model.usage["written"] > 14
     red, green = lang.rate(clips[::2], model, question="Is the object red?", frames=1)
     assert red > green
+
+
+@pytest.mark.parametrize("role", ["captioner", "upsampler"])
+def test_a_student_learns_its_teachers_words_and_fills_the_role(qwen, role, tmp_path):
+    words = {name: "a ball falls" for name in ("base", "entities", "causes", "principles", "evolution", "effects")}
+    taught = [assemble("", words | {NEGATIVE: "no ball"})]
+    clips = physnb.Clips.from_arrays(np.zeros((1, 1, 32, 32, 3), np.uint8)) if role == "captioner" else None
+    how = {"clips": clips, "frames": 1, "sentences": 1, "epochs": 25, "lr": 0.02}
+    log = lang.distil(taught, tmp_path / "student", qwen, **how)
+    assert log.watched_loss.iloc[-1] < log.watched_loss.iloc[0] / 2
+    student, teacher = (lang.load_model(one) for one in (tmp_path / "student", qwen))
+    assert student.digest() != teacher.digest()
+    assert student.choose("a", ["Yes", "No"]) != teacher.choose("a", ["Yes", "No"])
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "mine.txt").touch()
+    with pytest.raises(FileExistsError, match="something other than a student"):
+        lang.distil(taught, tmp_path / "notes", qwen, **how)

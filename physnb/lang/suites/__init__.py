@@ -1,0 +1,1 @@
+"""The four benchmarks of Physis-Lang: their prompts, the videos that their scorers expect, and their scores."""
