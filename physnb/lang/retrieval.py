@@ -21,12 +21,13 @@ def _name(path: Any) -> str:
 
 def _identities(gallery: Clips | pd.DataFrame, exclude: Any) -> tuple[Callable[[int], set[str]], set[str]]:
     """What a row is known by, worked out only for those that come up, and what is ruled out from the start."""
-    table, barred = getattr(gallery, "table", gallery), set[str]()
+    table, barred = gallery.table if isinstance(gallery, Clips) else gallery, set[str]()
     for one in [exclude] if isinstance(exclude, str | Clips | pd.DataFrame) else exclude:
         if isinstance(one, Clips) and isinstance(gallery, Clips):
             barred.update(one.digests())
         else:
-            paths = getattr(one, "table", one).path if isinstance(one, Clips | pd.DataFrame) else [one]
+            listed = one.table if isinstance(one, Clips) else one
+            paths = listed.path if isinstance(listed, pd.DataFrame) else [one]
             barred.update(f"name {_name(path)}" for path in paths)
     paths, names = table.path.to_numpy(), frozenset(barred)
 

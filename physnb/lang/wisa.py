@@ -19,11 +19,13 @@ _CUT, _RATIO = 25, 4  # a jump in mean grey levels, and over the larger of the j
 
 
 def _with_files(table: pd.DataFrame, folder: Path) -> Clips:
-    files = {file.name: file.absolute() for file in folder.rglob("[!.]*.mp4")}
+    files = {file.name: file for file in folder.rglob("[!.]*.mp4")}
     if not (found := table.path.isin(files)).any():
         raise FileNotFoundError(f"{folder} holds none of the {len(table)} videos, such as {table.path.iloc[0]}.")
     table.attrs["dropped"]["not in the folder"] = int((~found).sum())
-    return Clips(table[found], [VideoFile(files[name]) for name in table.path[found]])
+    held = [files[name] for name in table.path[found]]
+    paths = [file.relative_to(folder).as_posix() for file in held]
+    return Clips(table[found].assign(path=paths), [VideoFile(file.absolute()) for file in held])
 
 
 def load_wisa(path: PathLike, videos: PathLike | None = None, *, motion: float = 0.05, quality: float = 0.05) -> Any:

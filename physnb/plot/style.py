@@ -33,14 +33,20 @@ def colour(index: int) -> Any:
     return palette[index % len(palette)]
 
 
+def _png(drawn: Figure, **options: Any) -> bytes:
+    """With a palette, which makes it a third of the size."""
+    drawn.savefig(full := io.BytesIO(), format="png", **options)
+    Image.open(full).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=0).save(png := io.BytesIO(), "png")
+    return png.getvalue()
+
+
 class _ShownOnce(Figure):
     def _ipython_display_(self) -> None:
         """As a cell's last value, a pyplot figure would be shown twice: as the value, and when the cell ends."""
         from IPython.display import display_png
 
         plt.close(self)
-        self.savefig(png := io.BytesIO(), format="png", dpi=88)
-        display_png(png.getvalue(), raw=True)
+        display_png(_png(self, dpi=88), raw=True)
 
 
 @contextmanager
@@ -63,6 +69,5 @@ def save(drawn: Figure, stem: Path) -> None:
         replacing(f"{stem}.pdf") as scratch,
     ):
         drawn.savefig(scratch, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
-    drawn.savefig(png := io.BytesIO(), format="png")
-    with replacing(f"{stem}.png") as scratch:  # a palette makes it a third of the size
-        Image.open(png).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=0).save(scratch, "png")
+    with replacing(f"{stem}.png") as scratch:
+        scratch.write_bytes(_png(drawn))

@@ -98,6 +98,11 @@ def verdict_of_none(low: float, high: float) -> str:
     return "does not hold" if low > MARGIN or high < -MARGIN else "undecided"
 
 
+def verdict_of_no_loss(low: float, high: float) -> str:
+    """Likewise, of the claim that nothing is lost. Any gain will do."""
+    return "holds" if low > -MARGIN else "does not hold" if high < -MARGIN else "undecided"
+
+
 def _reach(offset: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     """Half-widths of intervals that leave out 0 just where Holm's procedure rejects `offset` = 0."""
     p = 2 * stats.t.sf(np.abs(offset) / (error + 1e-12), freedom)

@@ -85,7 +85,7 @@ def test_the_default_captioner_fills_the_schema_and_sees_the_video(from_the_hub)
 
 @pytest.mark.parametrize("role", ["captioner", "upsampler"])
 def test_a_student_learns_its_teachers_words_and_fills_the_role(qwen, role, tmp_path):
-    words = {name: "a ball falls" for name in ("base", "entities", "causes", "principles", "evolution", "effects")}
+    words = dict.fromkeys(("base", "entities", "causes", "principles", "evolution", "effects"), "a ball falls")
     taught = [assemble("", words | {NEGATIVE: "no ball"})]
     clips = physnb.Clips.from_arrays(np.zeros((1, 1, 32, 32, 3), np.uint8)) if role == "captioner" else None
     how = {"clips": clips, "frames": 1, "sentences": 1, "epochs": 25, "lr": 0.02}

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from dvc.repo import Repo
 from helpers import write_video
+from scripted import obliging, said
 
 import physnb
 from physnb.cache import METHOD
@@ -88,9 +89,7 @@ def test_the_speed_notebook_runs_with_any_part_alone(tmp_path):
 
 @pytest.mark.parametrize("prompts", [None, ["a ball", "a ring", "a"]])
 def test_the_language_notebook_runs_on_a_server(server, tmp_path, prompts):
-    labelled = physnb.load_clips("voe-360", scenes=9)[:36]
-    paths = [write_video(tmp_path / f"{row}.mkv", video).name for row, video in enumerate(labelled.read())]
-    labelled.table[["plausible", "scene"]].assign(path=paths).to_csv(tmp_path / "clips.csv", index=False)
+    manifest(tmp_path, physnb.load_clips("voe-360", scenes=9)[:36])
     small = {"split": [2, 2, 2], "frames": 1, "iterations": 1, "count": 3, "rated": 2, "steps": 2}
     values = small | {
         "url": server.url,
@@ -105,6 +104,32 @@ def test_the_language_notebook_runs_on_a_server(server, tmp_path, prompts):
         ]
     )
     assert "language and probe" in outputs and ("probe and simulator" in outputs) == (not prompts)
+
+
+def manifest(folder, clips, **columns):
+    paths = [write_video(folder / f"{row}.mkv", video).name for row, video in enumerate(clips.read())]
+    clips.table[["plausible", "scene"]].assign(path=paths, **columns).to_csv(folder / "clips.csv", index=False)
+    return str(folder / "clips.csv")
+
+
+def test_the_training_notebook_runs_on_your_own_clips_and_a_server(server, tiny_folder, tmp_path):
+    server.script = lambda body: "No" if "in one word" in said(body) else obliging(body)
+    clips = physnb.load_clips("voe-360", scenes=9)[:36]
+    plausible = clips[clips.table.plausible.to_numpy(bool)]
+    sets = {"training": plausible[:4], "gallery": plausible[4:]}
+    values = {name: manifest(tmp_path / name, one, caption="a ball bounces") for name, one in sets.items()}
+    values |= {"backbone": str(tiny_folder), "dataset": manifest(tmp_path, clips), "url": server.url, "judge": "a"}
+    values |= {"prompts": ["a ball bounces", "a ring bounces"], "held_out": ["it bounces", "it melts"], "student": None}
+    values |= {"added": 2, "recipe": {"steps": 1, "batch": 2}, "live": 1, "repeats": 2, "seeds": 2, "steps": 2}
+    executed = notebooks.execute("07_physis_lang_training", values, tmp_path / "o.ipynb")
+    assert "retrieval beats look-alikes" in str([cell.get("outputs") for cell in executed.cells])
+
+
+def test_the_steering_notebook_runs_for_another_small_generator(tmp_path):
+    values = {"backbone": "mini-ltx", "count": 6, "development": 2, "live": 2, "alphas": [0.1], "steps": 2}
+    values["dataset"] = manifest(tmp_path, physnb.load_clips("voe-360", scenes=9)[:36])
+    executed = notebooks.execute("10_know_to_show", values, tmp_path / "o.ipynb")
+    assert "chance is 0.50" in str([cell.get("outputs") for cell in executed.cells])
 
 
 def test_the_controls_run_for_an_encoder(folder_of, tmp_path):

@@ -58,4 +58,5 @@ def test_a_frozen_sweep_is_of_todays_code_weights_clips_and_settings(stage, tmp_
         from_the_hub(values[role])
     cell.source += "".join(f"\n{key} = {value!r}" for key, value in values.items())
     (script := tmp_path / "sweep.py").write_text(notebooks.code(notebook), encoding="utf-8")
-    assert all(len(table) for table in runpy.run_path(str(script))["tables"].values())
+    names = runpy.run_path(str(script))
+    assert all(len(table) for table in (names.get("tables") or names["frozen"]).values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,7 +48,7 @@ def _take(video: Path, masks: Path | None, shape: tuple[int, int], count: int) -
     ] > 127
 
 
-def _overlap(first: np.ndarray, second: np.ndarray) -> float:
+def _overlap(first: Any, second: Any) -> float:
     """Intersection over union, also of shares. Two that are empty agree."""
     return float(np.minimum(first, second).sum() / union) if (union := np.maximum(first, second).sum()) else 1.0
 
@@ -77,5 +78,5 @@ def measures(video: Path, real: dict[str, Path]) -> dict[str, float]:
     files = [real[name] for name in names]
     height, width, _ = next(each_frame(files[0])).shape
     pairs = (video, None), (files[0], files[1]), (files[2], files[3])
-    ours, first, second = (_take(*pair, (height // 4, width // 4), count) for pair in pairs)
+    ours, first, second = (_take(one, masks, (height // 4, width // 4), count) for one, masks in pairs)
     return dict(zip(MEASURES, agreement(ours, first) + agreement(second, first), strict=True))

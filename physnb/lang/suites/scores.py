@@ -46,7 +46,7 @@ def _verified(values: np.ndarray) -> float:
 
 def _phyground(values: np.ndarray) -> float:
     general, laws = np.split(np.ma.masked_invalid(values), [len(GENERAL)], axis=1)
-    return np.ma.filled((general.mean(0).mean() + laws.mean()) / 2, np.nan)
+    return float(np.ma.filled((general.mean(0).mean() + laws.mean()) / 2, np.nan))
 
 
 # The columns, their range, and the formula over [video, column]. VideoPhy-2's rater gives 0 where it gave no answer.
