@@ -125,13 +125,14 @@ def check_first_frames(model: Generator) -> None:
         raise ValueError(f"{type(model).__name__} makes video from text alone; LTX and Cosmos3 take a first frame.")
 
 
-def _starting_from(model: Generator, x: Tensor, pictures: np.ndarray) -> Tensor:
+def _starting_from(model: Any, x: Tensor, pictures: np.ndarray) -> Tensor:
     """The VAEs are causal: the first latent frame is that of the first picture alone."""
     check_first_frames(model)
-    first = model.encode(np.expand_dims(pictures, 1))
-    if first.shape != x[:, :, :1].shape:
-        raise ValueError(f"first_frames of {list(np.shape(pictures))} do not fit noise of {list(x.shape)}.")
-    return torch.cat([first, x[:, :, 1:]], dim=2)
+    pictures, shape = np.asarray(pictures), [len(x), *(side * model.strides[1] for side in x.shape[3:]), 3]
+    if pictures.dtype != np.uint8 or list(pictures.shape) != shape:
+        found = f"{pictures.dtype} {list(pictures.shape)}"
+        raise ValueError(f"For this noise, first_frames must be uint8 {shape}, not {found}. Resize them to that.")
+    return torch.cat([model.encode(pictures[:, None]), x[:, :, 1:]], dim=2)
 
 
 def _points(steps: int, integrator: str, start: float, stop: float, direction: int) -> range:

@@ -81,6 +81,8 @@ def _with_video(output: Tensor | tuple[Any, ...], video: Tensor) -> Any:
 
 
 def check_edits(blocks: Sequence[nn.Module], edits: Sequence[Edit]) -> None:
+    if isinstance(edits, Edit):
+        raise TypeError(f"edits must be a list, such as [{edits}].")
     for edit in edits:
         if edit.block not in range(len(blocks)):
             raise ValueError(f"{edit} names no block of this model, whose blocks are 0 to {len(blocks) - 1}.")

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import diffusers
 import numpy as np
 import torch
+from peft import NoMatchingPeftModuleError
 
 from physnb.backbones import compiled
 from physnb.backbones.base import Generator, Level
@@ -53,7 +54,10 @@ class PipelineGenerator(Generator):
         if options.lora is not None:
             if not (lora := Path(options.lora)).exists():
                 raise FileNotFoundError(f"The LoRA {lora} does not exist.")
-            self._load_lora(lora)
+            try:
+                self._load_lora(lora)
+            except (NoMatchingPeftModuleError, RuntimeError) as error:
+                raise ValueError(f"{lora} does not fit {self.source}: it may be another model's LoRA.") from error
             if not getattr(self.transformer, "peft_config", None):
                 raise ValueError(f"{lora} changed nothing: its keys must start with 'transformer.'.")
 

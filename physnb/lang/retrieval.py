@@ -2,40 +2,52 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Integral
-from pathlib import PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from physnb.clips import Clips
+from physnb.files import PathLike
 from physnb.lang.diagnosis import OTHER
 from physnb.lang.taxonomy import TAXONOMY, Taxonomy, tag
+from physnb.manifest import VIDEO_SUFFIXES
+from physnb.names import load_clips
 
 
 def _name(path: Any) -> str:
-    return PureWindowsPath(str(path)).name.casefold()  # which takes either slash
+    return str(path).replace("\\", "/").rpartition("/")[2].casefold()
 
 
-def _identities(gallery: Clips | pd.DataFrame, exclude: Any) -> tuple[Callable[[int], set[str]], set[str]]:
+def _excluded(exclude: Any) -> Iterator[Clips | pd.DataFrame]:
+    """A manifest, a folder or a video that is there is read. Any other name must be a video's."""
+    for one in [exclude] if isinstance(exclude, str | os.PathLike | Clips | pd.DataFrame) else exclude:
+        if isinstance(one, Clips | pd.DataFrame):
+            yield one
+        elif Path(one).suffix.lower() in VIDEO_SUFFIXES and not Path(one).expanduser().exists():
+            yield pd.DataFrame({"path": [one]})
+        else:
+            yield load_clips(one)
+
+
+def _identities(gallery: Clips | pd.DataFrame, exclude: Any) -> tuple[Callable[[int], str], set[str]]:
     """What a row is known by, worked out only for those that come up, and what is ruled out from the start."""
-    table, barred = gallery.table if isinstance(gallery, Clips) else gallery, set[str]()
-    for one in [exclude] if isinstance(exclude, str | Clips | pd.DataFrame) else exclude:
+    paths = (gallery.table if isinstance(gallery, Clips) else gallery).path.to_numpy()
+    barred, names = set[str](), set[str]()
+
+    def known_by(row: int) -> str:
+        return gallery.sources[row].digest() if isinstance(gallery, Clips) else str(paths[row])
+
+    for one in _excluded(exclude):
         if isinstance(one, Clips) and isinstance(gallery, Clips):
             barred.update(one.digests())
         else:
-            listed = one.table if isinstance(one, Clips) else one
-            paths = listed.path if isinstance(listed, pd.DataFrame) else [one]
-            barred.update(f"name {_name(path)}" for path in paths)
-    paths, names = table.path.to_numpy(), frozenset(barred)
-
-    def known_by(row: int) -> set[str]:
-        own = gallery[row].digests() if isinstance(gallery, Clips) else [f"path {paths[row]}"]
-        return {*own, *names & {f"name {_name(paths[row])}"}}
-
-    return known_by, barred
+            names.update(map(_name, (one.table if isinstance(one, Clips) else one).path))
+    return known_by, barred | {known_by(row) for row, path in enumerate(paths if names else []) if _name(path) in names}
 
 
 def _varied(rows: np.ndarray, captions: np.ndarray, kinds: np.ndarray) -> Iterator[int]:
@@ -46,7 +58,11 @@ def _varied(rows: np.ndarray, captions: np.ndarray, kinds: np.ndarray) -> Iterat
 
 
 def _weights(profile: Any, taxonomy: Taxonomy) -> dict[str, float]:
-    weights = pd.Series(profile["share"] if isinstance(profile, pd.DataFrame) else profile, dtype=float)
+    if isinstance(profile, pd.DataFrame):
+        if "share" not in profile:
+            raise ValueError("A profile is what deficiency(diagnosis) returns, or a weight for each category.")
+        profile = (profile.set_index("category") if "category" in profile else profile)["share"]
+    weights = pd.Series(profile, dtype=float)
     if unknown := [str(name) for name in weights.index if name not in (*taxonomy, OTHER)]:
         raise ValueError(f"The taxonomy has no {', '.join(unknown)}. Pass the one that the diagnosis used.")
     weights = weights[weights.index.isin(list(taxonomy))]
@@ -60,7 +76,7 @@ def retrieve(
     profile: pd.DataFrame | Mapping[str, float],
     count: int,
     *,
-    exclude: Clips | pd.DataFrame | Iterable[Any] = (),
+    exclude: Clips | pd.DataFrame | PathLike | Iterable[Any] = (),
     taxonomy: Taxonomy = TAXONOMY,
     seed: int = 0,
 ) -> Any:
@@ -72,7 +88,8 @@ def retrieve(
         gallery: `Clips` or a table, with `path` and `caption`; the result is of the same kind. Duplicates are told
             by content among `Clips`, and by path in a table.
         profile: what `deficiency` returns, or a weight for each category.
-        exclude: evaluation clips, and any already in training: `Clips`, tables or file names, or a list of those.
+        exclude: evaluation clips, and any already in training: `Clips`, a table, what `load_clips` takes, a video's
+            name, or a list of those.
     """
     table = getattr(gallery, "table", gallery)
     if not isinstance(table, pd.DataFrame) or not {"path", "caption"} <= set(table):
@@ -92,8 +109,8 @@ def retrieve(
         name = max(places, key=lambda one: weights[one] / places[one])  # Sainte-Lague's rule for seats
         if (row := next(queues[name], None)) is None:
             del places[name]
-        elif taken.isdisjoint(identity := known_by(row)):
-            taken |= identity
+        elif (identity := known_by(row)) not in taken:
+            taken.add(identity)
             chosen[row] = name
             places[name] += 1
     rows = table.iloc[list(chosen)].assign(retrieved_for=list(chosen.values()))

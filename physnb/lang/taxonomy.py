@@ -15,16 +15,19 @@ import pandas as pd
 Taxonomy = Mapping[str, str | Sequence[str]]
 # The categories are those that Physis-Lang names, and optics, which three of its benchmarks test. The words are ours.
 TAXONOMY: Taxonomy = {
-    "rigid body": "roll slide spin rotate topple tumble swing pendulum domino throw thrown toss ramp lever wheel",
-    "contact": "collide collision hit strike struck impact crash knock bump kick friction",
+    "rigid body": "roll slide spin rotate topple tumble swing pendulum domino throw thrown toss ramp lever wheel "
+    "fall fell drop gravity release push pull balance",
+    "contact": "collide collision hit strike struck impact crash knock bump kick friction press land poke",
     "elasticity": "bounce rebound elastic spring stretch rubber trampoline recoil",
     "soft body": "squeeze squash deform deformation knead dough clay jelly sponge compress squish dent",
     "cloth": "cloth fabric flag curtain scarf silk towel drape flutter wrinkle",
     "fracture": "shatter break broken crack fracture snap smash tear torn crumble burst slice",
     "fluid": "water liquid pour splash flow drip ripple wave smoke bubble spray buoyancy float sink milk stream",
-    "thermal": "melt freeze frozen boil evaporate condense steam heat thaw solidify sublimate",
+    "thermal": "melt freeze frozen boil evaporate condense steam heat thaw solidify sublimate "
+    "hot warm cold cool temperature",
     "chemical": "burn combustion flame fire explode explosion rust dissolve fizz react reaction acid corrode ignite",
-    "optics": "reflect reflection refract refraction mirror shadow prism lens rainbow laser diffraction",
+    "optics": "reflect reflection refract refraction mirror shadow prism lens rainbow laser diffraction "
+    "light ray beam sunlight illuminate",
 }
 MAX_CATEGORIES = 26
 _SPACED = str.maketrans(dict.fromkeys(string.punctuation + "\u2018\u2019\u201c\u201d\u2013\u2014\u2026", " "))

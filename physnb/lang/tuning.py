@@ -152,7 +152,7 @@ def tune(
     """
     recipe, path = Recipe(steps, batch, rank, alpha, lr, seed), Path(path).expanduser()
     if not isinstance(model, Generator) or getattr(model.transformer, "peft_config", None):
-        raise ValueError("Tuning needs a generator, such as mini-wan, that was loaded without a LoRA.")
+        raise ValueError("Tuning needs a generator from physnb.load_backbone, loaded without a LoRA.")
     if path.suffix != ".safetensors" or (path.exists() and not _ours(path)):
         raise ValueError(f"{path} must end in .safetensors, and be new or an earlier result of tune.")
     texts, state, size = _texts(clips, captions), process(), model.batch_size()

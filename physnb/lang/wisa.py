@@ -19,6 +19,8 @@ _CUT, _RATIO = 25, 4  # a jump in mean grey levels, and over the larger of the j
 
 
 def _with_files(table: pd.DataFrame, folder: Path) -> Clips:
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{folder} is not a folder.")
     files = {file.name: file for file in folder.rglob("[!.]*.mp4")}
     if not (found := table.path.isin(files)).any():
         raise FileNotFoundError(f"{folder} holds none of the {len(table)} videos, such as {table.path.iloc[0]}.")

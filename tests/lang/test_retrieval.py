@@ -62,6 +62,19 @@ def test_copies_and_evaluation_clips_are_told_by_content():
     assert sorted(lang.retrieve(pool, {"fluid": 1}, 3, exclude=clips[3]).digests()) == sorted(clips[:3].digests())
 
 
+def test_what_is_excluded_may_be_a_manifest_a_folder_or_a_name_and_its_copies_go_too(tmp_path):
+    for name, level in {"test/a": 0, "copy": 0, "b": 200}.items():
+        physnb.write_video(tmp_path / f"{name}.mp4", np.full((2, 16, 16, 3), level, np.uint8))
+    (tmp_path / "test.csv").write_text("path\ntest/a.mp4")
+    pool = physnb.load_clips(tmp_path)
+    pool.table["caption"] = CAPTIONS[0]
+    for exclude in (tmp_path / "test.csv", str(tmp_path / "test"), ["a.mp4"]):
+        with pytest.raises(ValueError, match="only 1 different"):
+            lang.retrieve(pool, {"fluid": 1}, 2, exclude=exclude)
+    with pytest.raises(FileNotFoundError, match="tset"):
+        lang.retrieve(pool, {"fluid": 1}, 1, exclude="tset.csv")
+
+
 def test_a_repeated_caption_waits_for_the_others():
     table = gallery(50).assign(caption=["Water splashes."] * 48 + ["Milk pours.", "Smoke rises."])
     assert lang.retrieve(table, {"fluid": 1}, 3).caption.nunique() == 3

@@ -48,6 +48,8 @@ def physics_iq(tmp_path):
 def test_published_ratings_give_the_published_scores(samples, name, file, expected):
     score = lang.score_benchmark(name, samples / file)
     assert score == pytest.approx(expected, abs=5e-5) and score.low <= score <= score.high
+    if name == "phyground":
+        assert score.by_category == pytest.approx({"Solid-Body": 2.9, "Fluid": 3.33, "Optical": 3.7}, abs=0.005)
     if name == "phygenbench":
         assert score.by_category == pytest.approx({"Mechanics": 0.45, "Optics": 0.58, "Thermal": 0.5, "Material": 0.4})
 
@@ -98,7 +100,8 @@ def test_videophy2_runs_from_prompts_to_its_hard_score(tiny, tmp_path):
     (tmp_path / "test.csv").write_text('caption,is_hard\n=a ball,0\n"""a ring""",1\na ring,1\n')
     prompts, hard = (lang.load_prompts(name, tmp_path / "test.csv") for name in ("videophy2", "videophy2-hard"))
     assert (list(prompts.prompt), list(hard.video)) == (["=a ball", "a ring"], ["002.mp4"])
-    lang.export_benchmark("videophy2", prompts, tiny, tmp_path / "videos", steps=2)
+    for part in (prompts[:1], prompts[1:]):
+        lang.export_benchmark("videophy2", part, tiny, tmp_path / "videos", steps=2)
     asked = pd.read_csv(tmp_path / "videos.physnb.csv")
     assert list(asked.caption) == [" =a ball", "a ring"] and physnb.read_video(asked.videopath[1]).shape[0] == 5
     for name in ("sa", "pc"):
@@ -126,8 +129,13 @@ def test_an_export_resumes_and_overwrites_nothing(tiny, phygenbench, tmp_path):
     paths[1].unlink()
     lang.export_benchmark("phygenbench", phygenbench, tiny, tmp_path / "videos", steps=2)
     assert np.abs(physnb.read_video(paths[1]) - first.astype(int)).mean() < 2 and paths[0].stat().st_mtime_ns == stamp
-    with pytest.raises(FileExistsError, match="made in another way"):
-        lang.export_benchmark("phygenbench", phygenbench, tiny, tmp_path / "videos", steps=3)
+    paths[2].unlink()
+    with pytest.raises(FileExistsError, match="made with other steps"):
+        lang.export_benchmark("phygenbench", phygenbench[2:], tiny, tmp_path / "videos", steps=3)
+    with pytest.raises(FileExistsError, match="elsewhere or from other text"):
+        lang.export_benchmark("phygenbench", phygenbench.assign(prompt="a"), tiny, tmp_path / "videos", steps=2)
+    with pytest.raises(ValueError, match="those of phygenbench, not of videophy2"):
+        lang.export_benchmark("videophy2", phygenbench[:1], tiny, tmp_path / "other")
 
 
 @pytest.mark.parametrize(("kind", "rate"), [("ltx", 8), ("cosmos3", 24)])

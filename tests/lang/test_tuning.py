@@ -94,6 +94,13 @@ physnb.lang.tune(physnb.load_backbone({str(tiny_folder)!r}, device="cpu"), clips
     assert (velocity(tuned) - velocity(tiny)).abs().max() > 0.01
 
 
+def test_another_models_adapter_is_named(tiny, folder_of, tmp_path):
+    lang.tune(tiny, training(tiny), tmp_path / "lora.safetensors", steps=1, batch=1)
+    for name in (folder_of("ltx"), "mini-wan"):
+        with pytest.raises(ValueError, match="another model's LoRA"):
+            physnb.load_backbone(name, lora=tmp_path / "lora.safetensors")
+
+
 def test_bad_input_is_refused_and_no_file_is_lost(tiny, tmp_path):
     clips, theirs, new = training(tiny), tmp_path / "theirs.safetensors", tmp_path / "new.safetensors"
     theirs.write_text("theirs")

@@ -14,11 +14,12 @@ import torch
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
+from physnb.backbones.base import Generator
 from physnb.files import PathLike, digest, digest_file, replacing
 from physnb.flow import check_first_frames, generate
 from physnb.lang.captions import Caption
-from physnb.lang.suites.prompts import check_names
-from physnb.lang.suites.reading import family, having
+from physnb.lang.suites.prompts import FROM_PICTURES, check_prompts
+from physnb.lang.suites.reading import family
 from physnb.writer import write_video
 
 SECONDS, RATES = 5, (30, 24, 16, 8)  # of Physics-IQ's videos
@@ -47,21 +48,38 @@ def _shape(prompts: pd.DataFrame, model: Any) -> tuple[int, int]:
         return model.size, max(1, round(model.size * picture.width / picture.height / multiple)) * multiple
 
 
-def _claim(folder: Path, made: dict[str, str]) -> None:
-    """A video that is there is kept only if the same model made it in the same way. Nothing else is overwritten."""
-    record = folder.with_name(f"{folder.name}.physnb.json")
-    earlier = json.loads(record.read_bytes()) if record.exists() else {}
-    if other := [name for name, how in made.items() if (folder / name).exists() and earlier.get(name) != how]:
-        found = f"videos that were made in another way, such as {other[0]}"
-        raise FileExistsError(f"{folder} holds {found}. Choose a new folder.")
+def _claim(folder: Path, how: dict[str, Any], made: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """Record `how` the folder's videos are made, and from what each is. It may be filled in parts, but in one way."""
+    record, there = folder.with_name(f"{folder.name}.physnb.json"), {file.name for file in folder.glob("[!.]*.mp4")}
+    earlier = json.loads(record.read_bytes()) if there and record.exists() else {"how": how, "videos": {}}
+    changed = [name for name in how if earlier["how"].get(name) != how[name]]
+    other = sorted(name for name in there & made.keys() if earlier["videos"].get(name) != made[name])
+    if changed or other:
+        found = f"with other {', '.join(changed)}" if changed else f"elsewhere or from other text, such as {other[0]}"
+        raise FileExistsError(f"{folder} holds videos that were made {found}. Choose a new folder.")
     with replacing(record) as scratch:
-        scratch.write_text(json.dumps(earlier | made, indent=0))
+        scratch.write_text(json.dumps({"format": 1, "how": how, "videos": earlier["videos"] | made}, indent=0))
+    return earlier["videos"] | made
 
 
-def _rater_input(prompts: pd.DataFrame, paths: list[Path], folder: Path) -> None:
-    captions = prompts.prompt.str.replace(r"^(?=[=+\-@])", " ", regex=True)  # or a spreadsheet would run it
+def _rater_input(folder: Path, videos: dict[str, dict[str, str]]) -> None:
+    rows = [(videos[name]["prompt"], folder / name) for name in sorted(videos) if (folder / name).exists()]
+    table = pd.DataFrame(rows, columns=["caption", "videopath"])
+    table["caption"] = table.caption.str.replace(r"^(?=[=+\-@])", " ", regex=True)  # or a spreadsheet would run it
     with replacing(folder.with_name(f"{folder.name}.physnb.csv")) as scratch:
-        pd.DataFrame({"caption": captions, "videopath": paths}).to_csv(scratch, index=False)
+        table.to_csv(scratch, index=False)
+
+
+def _check(name: str, prompts: pd.DataFrame, model: Any, captions: Any) -> None:
+    check_prompts(name, prompts)
+    if not isinstance(model, Generator):
+        raise TypeError(f"model must be a generator from physnb.load_backbone, not {model!r}.")
+    if family(name) in FROM_PICTURES:
+        check_first_frames(model)
+        if "first_frame" not in prompts:
+            raise ValueError(f"{name} starts each video from a picture: give load_prompts first_frames=.")
+    if captions is not None and (isinstance(captions, str) or len(captions) != len(prompts)):
+        raise ValueError(f"captions must be a list with one for each of the {len(prompts)} prompts.")
 
 
 def export_benchmark(
@@ -82,22 +100,19 @@ def export_benchmark(
         captions: to generate from in place of each prompt, such as `upsample`'s. A `Caption` brings its negative.
         shape: the height and width. By default the model's size, as wide as the first frames are if there are any.
     """
-    check_names(having(prompts, ["video", "prompt"], "prompts").video, "prompts")
-    if family(name) in ("physics-iq", "phyground") or "first_frame" in prompts:
-        check_first_frames(model)
-        if "first_frame" not in prompts:
-            raise ValueError(f"{name} starts each video from a picture: give load_prompts first_frames=.")
-    if isinstance(given := list(prompts.prompt) if captions is None else captions, str) or len(given) != len(prompts):
-        raise ValueError(f"captions must be a list with one for each of the {len(prompts)} prompts.")
+    _check(name, prompts, model, captions)
+    given = prompts.prompt if captions is None else captions
     folder, (frames, kept, rate) = Path(folder).expanduser().resolve(), _timing(name, model)
     height, width = shape or _shape(prompts, model)
     model.check_shape(frames, height, width)
     extents = (frames - 1) // model.strides[0] + 1, height // model.strides[1], width // model.strides[1]
     pictures = list(prompts.get("first_frame", [None] * len(prompts)))
     words = [(one.prompt, one.negative) if isinstance(one, Caption) else (one, "") for one in given]
-    how = digest([model.settings(), steps, guidance, extents, rate, seed])
-    made = [digest([how, text, one and digest_file(Path(one))]) for text, one in zip(words, pictures, strict=True)]
-    _claim(folder, dict(zip(prompts.video, made, strict=True)))
+    how = {"weights": digest(model.settings()), "steps": int(steps), "guidance": float(guidance), "seed": int(seed)}
+    how |= {"shape": str([frames, height, width]), "captions": captions is not None}
+    sources = [digest([text, one and digest_file(Path(one))]) for text, one in zip(words, pictures, strict=True)]
+    made = prompts.assign(source=sources).set_index("video")[["prompt", "source"]].to_dict("index")
+    videos = _claim(folder, how, made)  # type: ignore[arg-type]
     paths, size = [folder / video for video in prompts.video], model.batch_size((1, model.channels, *extents))
     if missing := [row for row, path in enumerate(paths) if not path.exists()]:
         for part in (0, 1):  # so that the text encoder is not loaded for each batch
@@ -109,10 +124,9 @@ def export_benchmark(
         prompt, negative = ([words[row][part] for row in rows] for part in (0, 1))
         first = np.stack([_picture(pictures[row], height, width) for row in rows]) if pictures[0] else None
         told: Any = {"prompt": prompt, "negative": None if guidance == 1 else negative, "first_frames": first}
-        for row, video in zip(
-            rows, model.decode(generate(model, noise, steps, guidance=guidance, **told)), strict=True
-        ):
+        latents = generate(model, noise, steps, guidance=guidance, **told)
+        for row, video in zip(rows, model.decode(latents), strict=True):
             write_video(paths[row], video[kept], rate)
     if family(name) == "videophy2":
-        _rater_input(prompts, paths, folder)
+        _rater_input(folder, videos)
     return paths

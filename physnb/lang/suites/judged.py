@@ -15,8 +15,8 @@ from physnb.files import PathLike
 from physnb.lang.frames import FRAMES, OPENING, check_clips, seen
 from physnb.lang.models import writer
 from physnb.lang.suites.motion import measures, real_files
-from physnb.lang.suites.prompts import check_names
-from physnb.lang.suites.reading import family, having
+from physnb.lang.suites.prompts import check_prompts
+from physnb.lang.suites.reading import family
 
 _FIVE, _FOUR = ("not at all", "slightly", "partly", "mostly", "fully"), ("not at all", "slightly", "mostly", "fully")
 _SHOWS, _NATURAL = "show what the prompt describes", "move as real things would"
@@ -69,7 +69,7 @@ def rate_benchmark(
     by_motion = family(name) == "physics-iq"
     if (real is not None, judge is None) != (by_motion, by_motion):
         raise ValueError(f"{name} takes {'real=, and no judge' if by_motion else 'a judge, and no real='}.")
-    check_names(having(prompts, ["video", "prompt"], "prompts").video, "prompts")
+    check_prompts(name, prompts)
     files = [Path(folder).expanduser().absolute() / video for video in prompts.video]
     check_clips(clips := Clips(pd.DataFrame({"path": list(prompts.video)}), list(map(VideoFile, files))), frames)
     if real is None:

@@ -34,9 +34,9 @@ def _videophy2(path: Path) -> pd.DataFrame:
         table = csv_table(path, "caption")
         if "score" in table:
             raise ValueError(f"{path} holds one of two ratings. Name the folder of output_sa.csv and output_pc.csv.")
-        if len(models := table.get("model_name", pd.Series()).unique()) > 1:
+        if len(table.get("model_name", pd.Series()).unique()) > 1:
             table["category"] = table.model_name
-            table["rater"] = f"people, pooled over {len(models)} models"
+            table["rater"] = "people, pooled over the models of by_category"
         return table.rename(columns={"video_url": "video"})
     files = {name: path / f"output_{name}.csv" for name in ("sa", "pc")}
     sa, pc = (

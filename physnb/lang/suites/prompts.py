@@ -11,6 +11,8 @@ from physnb.files import PathLike
 from physnb.frames import IMAGE_SUFFIXES
 from physnb.lang.suites.reading import PHYGENBENCH, bare, csv_table, family, hard, having, json_table
 
+FROM_PICTURES = ("physics-iq", "phyground")
+
 
 def _phygenbench(path: PathLike) -> pd.DataFrame:
     table = having(json_table(path), ["caption", "main_category", "physical_laws"], path)
@@ -45,7 +47,7 @@ def _phyground(path: PathLike) -> pd.DataFrame:
 _READERS = {"phygenbench": _phygenbench, "videophy2": _videophy2, "physics-iq": _physics_iq, "phyground": _phyground}
 
 
-def check_names(videos: pd.Series, source: object) -> None:
+def _check_names(videos: pd.Series, source: object) -> None:
     """A name from a file must not lead out of the folder of videos."""
     if odd := [name for name in videos if not re.fullmatch(r"[^./\\:][^/\\:]*\.mp4", str(name))]:
         raise ValueError(f"In {source}, {odd[0]!r} is not the plain name of an .mp4 file.")
@@ -53,11 +55,21 @@ def check_names(videos: pd.Series, source: object) -> None:
         raise ValueError(f"In {source}, {twice[0]} is named twice.")
 
 
+def check_prompts(name: str, prompts: pd.DataFrame) -> None:
+    if not isinstance(prompts, pd.DataFrame):
+        raise TypeError(f"prompts must be the table that load_prompts returns, not a {type(prompts).__name__}.")
+    _check_names(having(prompts, ["video", "prompt"], "prompts").video, "prompts")
+    if family(loaded := prompts.attrs.get("benchmark", name)) != family(name):
+        raise ValueError(f"These prompts are those of {loaded}, not of {name}.")
+
+
 def _first_frames(videos: pd.Series, folder: Path) -> list[str]:
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{folder} is not a folder.")
     pictures = (file for file in sorted(folder.rglob("[!.]*")) if file.suffix.lower() in IMAGE_SUFFIXES)
     found = {file.stem.replace("_switch-frames_anyFPS", ""): str(file.absolute()) for file in pictures}
     if missing := [name for name in videos if Path(name).stem not in found]:
-        raise FileNotFoundError(f"{folder} lacks the first frames of {len(missing)} videos, such as {missing[0]}.")
+        raise FileNotFoundError(f"{folder} has no picture for {len(missing)} videos, such as {missing[0]}.")
     return [found[Path(name).stem] for name in videos]
 
 
@@ -67,9 +79,12 @@ def load_prompts(name: str, path: PathLike, first_frames: PathLike | None = None
     Args:
         first_frames: Physics-IQ's folder `switch-frames`, or PhyGround's `first_images`. It adds `first_frame`.
     """
+    if first_frames is not None and family(name) not in FROM_PICTURES:
+        raise ValueError(f"{name} generates from text alone, and takes no first_frames.")
     table = _READERS[family(name)](path)
     table = (hard(table, path) if name.endswith("-hard") else table).reset_index(drop=True)
-    check_names(having(table, ["video", "prompt"], path).video, path)
+    _check_names(having(table, ["video", "prompt"], path).video, path)
     if first_frames is not None:
         table["first_frame"] = _first_frames(table.video, Path(first_frames).expanduser())
+    table.attrs["benchmark"] = name
     return table

@@ -24,8 +24,11 @@ SUITES = {
 PHYGENBENCH = {"Force": "Mechanics", "Light": "Optics", "Heat": "Thermal"}
 PHYGENBENCH |= dict.fromkeys(("Physical Properties", "Chemical Properties"), "Material")
 GENERAL = ["sa", "ptv", "persistence"]  # PhyGround's ratings beside its laws
-LAWS = """gravity inertia momentum impenetrability collision material buoyancy displacement flow_dynamics
-boundary_interaction fluid_continuity reflection shadow""".split()
+DOMAINS = {
+    "Solid-Body": ["gravity", "inertia", "momentum", "impenetrability", "collision", "material"],
+    "Fluid": ["buoyancy", "displacement", "flow_dynamics", "boundary_interaction", "fluid_continuity"],
+    "Optical": ["reflection", "shadow"],
+}
 
 
 def family(name: str) -> str:
