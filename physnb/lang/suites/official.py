@@ -34,6 +34,7 @@ def _videophy2(path: Path) -> pd.DataFrame:
         table = csv_table(path, "caption")
         if "score" in table:
             raise ValueError(f"{path} holds one of two ratings. Name the folder of output_sa.csv and output_pc.csv.")
+        table["rater"] = "people"
         if len(table.get("model_name", pd.Series()).unique()) > 1:
             table["category"] = table.model_name
             table["rater"] = "people, pooled over the models of by_category"

@@ -22,7 +22,8 @@ def _phygenbench(path: PathLike) -> pd.DataFrame:
 
 
 def _videophy2(path: PathLike) -> pd.DataFrame:
-    table = having(csv_table(path, "caption"), ["caption"], path)
+    table = csv_table(path, "caption")
+    having(table, list(table.filter(["caption", "video_url"])), path)  # a row of totals is no prompt
     table = table.assign(prompt=bare(table.caption)).drop_duplicates("prompt", ignore_index=True)
     table["video"] = [f"{row + 1:03d}.mp4" for row in table.index]
     return table.filter(["video", "prompt", "category", "is_hard"])
