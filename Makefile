@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 export BACKBONE
 export DATASET
 BIN := $(CURDIR)/.venv/bin
@@ -20,7 +20,7 @@ everything: $(READY)  ## the same, after the frozen stages: training the mini mo
 	$(RUN) python -m physnb.project sweeps
 	$(RUN) python -m physnb.project speed
 	$(RUN) dvc repro code
-	$(RUN) dvc commit --force train vjepa2 sweep evolution speed
+	$(RUN) dvc commit --force train vjepa2 sweep evolution students speed
 	$(RUN) dvc repro
 
 batch: $(READY)  ## the per-backbone notebooks, into figures/<profile>/<backbone>/
@@ -53,8 +53,8 @@ test: VALIDATED = notebooks/0[012]_*.ipynb notebooks/13_*.ipynb
 test-all: VALIDATED = $(REPEATABLE)
 test-all: export PHYSNB_ALL = 1
 
-$(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("physnb needs Python 3.11 or later: make PYTHON=python3.11")'
-	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+$(READY): pyproject.toml constraints.txt .python-version
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("physnb needs Python 3.14: make PYTHON=/path/to/python3.14")'
+	.venv/bin/python -c 'import pip, sys; assert sys.version_info >= (3, 14)' 2>/dev/null || $(PYTHON) -m venv --clear .venv
 	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[notebooks,test]'
 	touch $@

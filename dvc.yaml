@@ -60,8 +60,10 @@ stages:
       - 04_width_trend
       - 05_steps_and_heun
       - 06_physis_lang_captions
+      - 07_physis_lang_training
       - 08_physical_parameters
       - 09_controls
+      - 10_know_to_show
       - 12_speed
       - 13_summary
     do:
@@ -83,9 +85,11 @@ stages:
       widths: {notebook: 04_width_trend, backbone: mini-wan, tables: widths}
       steps-mini-wan: {notebook: 05_steps_and_heun, backbone: mini-wan, tables: steps}
       conditioning-mini-wan: {notebook: 06_physis_lang_captions, backbone: mini-wan, tables: conditioning}
+      training-mini-wan: {notebook: 07_physis_lang_training, backbone: mini-wan, tables: training}
       controls-mini-wan: {notebook: 09_controls, backbone: mini-wan, tables: controls}
       controls-mini-cogvideox: {notebook: 09_controls, backbone: mini-cogvideox, tables: controls}
       controls-mini-ltx: {notebook: 09_controls, backbone: mini-ltx, tables: controls}
+      showing-mini-wan: {notebook: 10_know_to_show, backbone: mini-wan, tables: showing}
     do:
       frozen: true
       cmd: python -m physnb.project sweep ${item.notebook} ${item.backbone}
@@ -103,6 +107,15 @@ stages:
       - physnb/lang
     outs:
       - data/sweeps/mini/language: *in_git
+
+  students: # frozen: notebook 07's PhysThinker
+    frozen: true
+    cmd: python -m physnb.project sweep 07_physis_lang_training mini-wan
+    deps:
+      - build/code/07_physis_lang_training/record.txt
+      - physnb/lang
+    outs:
+      - data/sweeps/mini/students: *in_git
 
   tasks:
     matrix:
@@ -294,6 +307,25 @@ stages:
       - figures/${item.profile}/${item.backbone}/language: *in_git
       - data/results/${item.profile}/${item.backbone}/language: *in_git
 
+  tuning:
+    matrix:
+      profile: ["${profile.name}"]
+      backbone: ${profile.tuned}
+    cmd: python -m physnb.project run 07_physis_lang_training ${item.backbone}
+    params: [profile.07_physis_lang_training]
+    deps:
+      - build/code/07_physis_lang_training/all.txt
+      - data/datasets/${profile.07_physis_lang_training.dataset}
+      - data/models/${item.backbone}.json
+      - data/sweeps/mini
+      - physnb/lang
+      - physnb/plot
+      - physnb/probes
+    outs:
+      - build/notebooks/${item.profile}/${item.backbone}/07_physis_lang_training.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/training: *in_git
+      - data/results/${item.profile}/${item.backbone}/training: *in_git
+
   controls:
     matrix:
       profile: ["${profile.name}"]
@@ -311,6 +343,24 @@ stages:
       - build/notebooks/${item.profile}/${item.backbone}/09_controls.json: {cache: false}
       - figures/${item.profile}/${item.backbone}/controls: *in_git
       - data/results/${item.profile}/${item.backbone}/controls: *in_git
+
+  showing:
+    matrix:
+      profile: ["${profile.name}"]
+      backbone: ${profile.steered}
+    cmd: python -m physnb.project run 10_know_to_show ${item.backbone}
+    params: [profile.10_know_to_show]
+    deps:
+      - build/code/10_know_to_show/all.txt
+      - data/datasets/${profile.10_know_to_show.dataset}
+      - data/models/${item.backbone}.json
+      - data/sweeps/mini
+      - physnb/plot
+      - physnb/probes
+    outs:
+      - build/notebooks/${item.profile}/${item.backbone}/10_know_to_show.json: {cache: false}
+      - figures/${item.profile}/${item.backbone}/showing: *in_git
+      - data/results/${item.profile}/${item.backbone}/showing: *in_git
 
   parameters:
     matrix:

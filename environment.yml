@@ -3,7 +3,7 @@
 name: physnb
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.11
+  - python=3.14
   - pytorch-cpu
   - torchvision
   - pip

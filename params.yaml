@@ -11,7 +11,9 @@ mini: &mini
   sampled: [mini-wan, mini-cogvideox, mini-ltx] # and checked against the simulator
   stepped: [mini-wan] # by notebook 05
   prompted: [mini-wan] # by notebook 06
+  tuned: [mini-wan] # by notebook 07
   controlled: [mini-wan, mini-cogvideox, mini-ltx] # by notebook 09
+  steered: [mini-wan] # by notebook 10
   main_job: [tasks@mini-voe, fidelity@mini-mini-wan, heatmap@mini-mini-wan-voe] # make heatmap
   00_tasks: {scenes: null, seeds: 20}
   01_inversion_fidelity: {dataset: voe, steps: 20, published_steps: 100, count: 16, step_counts: [5, 10, 20, 40]}
@@ -37,8 +39,18 @@ mini: &mini
     rated: 16
     dataset: voe-360
     steps: 20
+  07_physis_lang_training:
+    simulated: [192, 3000, 240, 72]
+    added: 96
+    recipe: {steps: 150, batch: 16, rank: 16, alpha: 32, lr: 0.0005}
+    repeats: 3
+    dataset: voe-360
+    steps: 20
+    student: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
+    lessons: [48, 16, 3]
   08_physical_parameters: {dataset: parabolas, targets: [x0, y0, vx0, vy0], scenes: null, steps: 20, seeds: 20}
   09_controls: {dataset: voe, scenes: null, steps: 20, seeds: 20, permutations: 199}
+  10_know_to_show: {dataset: voe-360, count: 200, development: 40, candidates: 4, alphas: [0.03, 0.1, 0.3], steps: 20}
   12_speed: {parts: null, repeats: 3}
   13_summary: {dataset: voe-360, regressed: parabolas}
 
@@ -53,7 +65,9 @@ paper: &paper
   sampled: []
   stepped: [wan-1.3b]
   prompted: [wan-1.3b]
+  tuned: [] # it needs a gallery of your own: see docs/training.md
   controlled: *generators
+  steered: [] # its measure is the simulator's
   main_job: [heatmap@paper-wan-1.3b-intphys]
   01_inversion_fidelity: {dataset: intphys, steps: 20, published_steps: 100, count: 8, step_counts: [10, 20, 40], rerun: true}
   02_probe_heatmaps: {protocol: ours, scenes: null, steps: 100, integrator: euler, seeds: null, located: 32}

@@ -50,8 +50,13 @@ def measure(model: Any, case: str, repeats: int) -> pd.DataFrame:
         with patch.object(fast_kernels, "wide", False):
             return ours()
 
+    def eager() -> Tensor:
+        with torch.compiler.set_stance("force_eager"):
+            return ours()
+
     arms = {"recipe": lambda: recipe.features(model, latents, sigmas, sigmas[-1:], text), "physnb": ours}
     arms |= {"physnb with torch's own products": stock_products} if fast_kernels.wide and not cuda else {}
+    arms |= {"physnb, not compiled": eager} if model.compiled.forwards else {}
     first, _ = timed(ours)
     with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False, custom_mapping=_UNCOUNTED) as counter:
         stock_products()
