@@ -1,6 +1,9 @@
 from . import baselines as baselines
 from . import lang as lang
 from . import plot as plot
+from .backbones.base import Encoder as Encoder
+from .backbones.pipeline import Adapter as Adapter
+from .checks import check_backbone as check_backbone
 from .clips import Clips as Clips
 from .flow import Step as Step
 from .flow import generate as generate
@@ -13,6 +16,7 @@ from .probes.grid import probe_grid as probe_grid
 from .probes.permutation import permutation_scores as permutation_scores
 from .probes.probe import Probe as Probe
 from .probes.probe import fit_probe as fit_probe
+from .probes.probe import held_out_surprise as held_out_surprise
 from .probes.probe import load_probe as load_probe
 from .probes.probe import split_probes as split_probes
 from .probes.ridge import ridge_grid as ridge_grid
@@ -22,6 +26,9 @@ from .record import activations as activations
 from .store import open_activations as open_activations
 from .store import save_activations as save_activations
 from .sweep import resumable as resumable
+from .tables import write_table as write_table
 from .tokens import token_maps as token_maps
+from .upkeep import cache_size as cache_size
+from .upkeep import prune_cache as prune_cache
 from .video import read_video as read_video
 from .writer import write_video as write_video

@@ -1,7 +1,5 @@
 """Read where a block's self-attention falls, without ever holding the whole matrix of tokens by tokens."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any

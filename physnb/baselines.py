@@ -1,15 +1,16 @@
-"""Features that notice change and know no physics. A probe shows physics only where it beats them."""
-
-from __future__ import annotations
+"""Features that know no physics. A probe shows physics only where it beats them."""
 
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from tqdm import tqdm
 
 from physnb.cache import METHOD, FeatureCache
-from physnb.clips import Clips
+from physnb.clips import Clips, VideoFile
+from physnb.container import header
+from physnb.frames import frame_files, pictures
 from physnb.store import labelled
 
 
@@ -33,6 +34,31 @@ def _baseline(
             store.put(key, [0], statistics := frame_statistics(source.read(frames, size))[None])
         values.append(reduce(statistics[0]))
     return labelled(np.array(values, np.float32)[:, None, None], clips, [1.0], [0.0], {"baseline": name} | shape)
+
+
+def _file_facts(source: VideoFile) -> dict[str, float]:
+    if source.path.is_dir():
+        files = frame_files(source.path)
+        (height, width, _), size = next(pictures(files)).shape, sum(file.stat().st_size for file in files)
+        stated = {"width": width, "height": height, "rate": 1, "seconds": len(files)}
+    else:
+        stated, size = header(source.path), source.path.stat().st_size
+    seconds = (source.end or stated["seconds"]) - (source.start or 0)
+    return {"bytes": size, **stated, "seconds": seconds, "bitrate": 8 * size / (stated["seconds"] or np.inf)}
+
+
+def file_facts(clips: Clips) -> pd.DataFrame:
+    """Each clip's `bytes`, `width`, `height`, `rate`, `seconds` and `bitrate`. A folder counts a frame as a second."""
+    files = [source for source in clips.sources if isinstance(source, VideoFile)]
+    if len(files) < len(clips):
+        raise ValueError("Only clips that are files, or folders of frames, have metadata.")
+    return pd.DataFrame(map(_file_facts, tqdm(files, unit="clip", delay=2)))
+
+
+def file_metadata(clips: Clips) -> xr.DataArray:
+    """The logarithms of `file_facts`, laid out as activations: what can be told without seeing a picture."""
+    values = np.log1p(file_facts(clips).clip(lower=0).to_numpy(np.float32))
+    return labelled(values[:, None, None], clips, [1.0], [0.0], {"baseline": "file_metadata"})
 
 
 def first_minus_last(clips: Clips, frames: int = 17, size: int = 32) -> xr.DataArray:

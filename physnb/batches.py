@@ -1,17 +1,14 @@
 """Batches that fit the device's memory."""
 
-from __future__ import annotations
-
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
-import psutil
 import torch
 
-T = TypeVar("T")
+from physnb.memory import available
+
 WORKING_BYTES = 100  # that a block takes for each value of its input, with room to spare
 
 
@@ -22,7 +19,7 @@ def fitting(hidden: int, device: torch.device) -> int:
 
 def free_bytes(device: torch.device) -> int:
     if device.type != "cuda":
-        return psutil.virtual_memory().available
+        return available()
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
@@ -43,7 +40,7 @@ class Batches:
         yield from (slice(start, start + size) for start in range(0, count, size))
         self.running = 0
 
-    def halving(self, work: Callable[..., T], *arguments: object) -> T:
+    def halving[T](self, work: Callable[..., T], *arguments: object) -> T:
         """`work(*arguments)`, again from its start with batches half the size whenever memory runs out.
 
         Hooks that collect must be set within `work`, so that a failed attempt leaves nothing in them.

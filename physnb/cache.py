@@ -1,7 +1,5 @@
 """The cache of features: an entry for each clip and set of settings, holding every level computed so far."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,11 +1,8 @@
 """A set of clips: a table of labels, and for each row something that yields pixels."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -17,6 +14,7 @@ from tqdm import tqdm
 from physnb.disk import has_entry, remembered_digest, write_entry
 from physnb.files import digest, digest_array
 from physnb.frames import frame_files
+from physnb.memory import check_room
 from physnb.video import READER, check_video, fit, read_video, spread
 
 LABELS = ("plausible", "scene", "category")
@@ -54,8 +52,7 @@ class VideoFile:
         """A pass is remembered, so that a dataset is decoded for this once."""
         if not (self.path.exists() and has_entry(f"readable/{self.digest()}")):
             check_video(self.path, self.start, self.end)
-            with suppress(OSError):
-                write_entry(f"readable/{self.digest()}", {})
+            write_entry(f"readable/{self.digest()}", {}, optional=True)
 
 
 @dataclass(frozen=True)
@@ -109,10 +106,9 @@ class Clips:
 
     def __init__(self, table: pd.DataFrame, sources: Sequence[Source]) -> None:
         unknown: dict[str, Any] = {"plausible": None, "scene": None, "category": "all"}
-        self.table = table.assign(**{name: unknown[name] for name in LABELS if name not in table}).reset_index(
-            drop=True
-        )
-        self.sources = list(sources)
+        table = table.assign(**{name: unknown[name] for name in LABELS if name not in table})
+        self.table = table.reset_index(drop=True)
+        self.sources, self._positions = list(sources), np.arange(len(sources))
 
     @classmethod
     def from_arrays(cls, videos: Any, **columns: Any) -> Clips:
@@ -128,7 +124,7 @@ class Clips:
         return len(self.sources)
 
     def __getitem__(self, which: Any) -> Clips:
-        rows = np.atleast_1d(np.arange(len(self))[which])
+        rows = np.atleast_1d(self._positions[which])
         return Clips(self.table.iloc[rows], [self.sources[row] for row in rows])
 
     def __repr__(self) -> str:
@@ -138,7 +134,7 @@ class Clips:
     def digests(self) -> list[str]:
         try:
             return [source.digest() for source in self.sources]
-        except (OSError, ValueError):
+        except OSError, ValueError:
             self.check()  # name them all, not just the first
             raise
 
@@ -152,10 +148,18 @@ class Clips:
 
     def read(self, frames: int | None = None, size: int | None = None) -> np.ndarray:
         """uint8 [clip, frame, height, width, 3]; `frames` and `size` are as for `read_video`."""
-        videos = [source.read(frames, size) for source in self.sources]
-        if len(shapes := {video.shape for video in videos}) > 1:
-            raise ValueError(f"The clips have {len(shapes)} different shapes; pass frames= and size= to give them one.")
-        return np.stack(videos)
+        if not self.sources:
+            raise ValueError("There are no clips.")
+        first = self.sources[0].read(frames, size)
+        if len(self) == 1:
+            return np.ascontiguousarray(first)[None]
+        check_room(len(self) * first.nbytes, f"These {len(self)} clips")
+        videos = np.empty((len(self), *first.shape), np.uint8)
+        for row, source in enumerate(self.sources):
+            if (video := source.read(frames, size) if row else first).shape != first.shape:
+                raise ValueError("The clips have different shapes; pass frames= and size= to give them one.")
+            videos[row] = video
+        return videos
 
     def uncropped(self, frames: int, side: int) -> Iterator[np.ndarray]:
         """Each clip's whole picture at its own resolution. A clip that has none is drawn `side` pixels high."""

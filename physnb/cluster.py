@@ -7,17 +7,16 @@ import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from importlib.util import find_spec
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from physnb.disk import cache_folder
+from physnb.extras import require
 
 if TYPE_CHECKING:
     from physnb.backbones.base import Backbone
 
-T = TypeVar("T")
 _RETRIES = 3  # of a batch whose worker died
 
 
@@ -26,8 +25,7 @@ def check_workers(workers: int | None) -> None:
         return
     if isinstance(workers, bool) or not isinstance(workers, Integral) or workers < 1:
         raise ValueError(f"workers must be a whole number from 1, or None for this process alone, not {workers!r}.")
-    if find_spec("ray") is None:
-        raise ImportError("workers= needs Ray. In the checkout, run: pip install -e '.[ray]'")
+    require("ray", "workers=", "ray")
 
 
 class _Worker:
@@ -101,7 +99,7 @@ def spreads(model: Backbone, jobs: int) -> bool:
     return model.workers is not None and jobs > 1
 
 
-def each(model: Backbone, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, T]]:
+def each[T](model: Backbone, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, T]]:
     """(index, `function(model, *jobs[index])`) for every job, as each finishes. Tensors travel on the CPU."""
     if not spreads(model, len(jobs)):
         yield from ((index, function(model, *arguments)) for index, arguments in enumerate(jobs))

@@ -1,7 +1,5 @@
 """The same fp32 arithmetic, faster on a CPU."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

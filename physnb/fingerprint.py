@@ -1,10 +1,10 @@
-"""Tell whether a notebook's function would compute what it computed before."""
-
-from __future__ import annotations
+"""Tell whether a user's function or adapter would compute what it computed before."""
 
 import dis
 import inspect
+import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from types import CodeType
 from typing import Any
 
@@ -52,6 +52,29 @@ def fingerprint(function: Callable[..., Any], options: Mapping[str, Any]) -> str
     except TypeError as error:
         advice = "Let it take and read only numbers, text, lists, NumPy arrays, models and clips."
         raise TypeError(f"{function.__name__} uses a value whose changes cannot be told: {error}. {advice}") from error
+
+
+def adapter_code(adapter: Any) -> str:
+    """A fingerprint of what a user's classes add to ours, so that mending an adapter computes afresh."""
+    if not (inspect.isclass(adapter) and issubclass(adapter, Backbone)):
+        raise TypeError(f"adapter must be a subclass of physnb.Adapter, not {adapter!r}.")
+    found = []
+    for kind in (one for one in adapter.__mro__[:-1] if one.__module__.split(".")[0] not in ("physnb", "abc")):
+        for name, member in sorted(vars(kind).items()):
+            member = inspect.unwrap(getattr(member, "fget", None) or getattr(member, "func", member))
+            if inspect.isfunction(member):
+                with suppress(OSError, TypeError):
+                    found.append(digest([name, _method(member)]))
+                    continue
+                found.append(uuid.uuid4().hex)  # its changes cannot be told, so it counts as changed
+            elif not name.startswith(("__", "_abc")):
+                found.append(digest([name, member.__qualname__ if inspect.isclass(member) else repr(member)]))
+    return digest(found)
+
+
+def _method(function: Any) -> Any:
+    outside = {name: one for name, one in _outside(function).items() if name != "__class__"}
+    return [inspect.getsource(function), {name: described(one, (function,)) for name, one in outside.items()}]
 
 
 def plain_inputs(function: Callable[..., Any]) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Run a model's sampler in either direction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +13,7 @@ from tqdm import tqdm
 
 from physnb import cluster
 from physnb.backbones.base import Generator
-from physnb.hooks import Edit, check_edits, edited
+from physnb.hooks import Edit, check_edits, edited, interruptible
 from physnb.integrators import Field, check_integrator, integrate
 
 
@@ -165,10 +163,11 @@ class _Path:
 
         sigmas, home = [self.grid[point] for point in self.points], x.device
         states = integrate(partial(model.batches.halving, velocity), x.to(model.device), sigmas, self.integrator)
-        for point in tqdm(self.points[1:], unit="step", delay=2, leave=False):
-            x = next(states)
-            if self.callback is not None:
-                self.callback(Step(point / (len(self.grid) - 1), self.grid[point], x))
+        with interruptible(model.transformer):
+            for point in tqdm(self.points[1:], unit="step", delay=2, leave=False):
+                x = next(states)
+                if self.callback is not None:
+                    self.callback(Step(point / (len(self.grid) - 1), self.grid[point], x))
         if not x.isfinite().all():
             raise FloatingPointError("The sampler reached values that are not finite. Under fp16, try bf16 or fp32.")
         return x.to(home)

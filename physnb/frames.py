@@ -1,7 +1,5 @@
 """A folder of pictures as a clip: which files are its frames, in what order, and their pixels."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence

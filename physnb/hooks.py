@@ -1,7 +1,6 @@
 """Read and edit the blocks' outputs. Every hook lives inside a `with`, so none outlasts a call or an exception."""
 
-from __future__ import annotations
-
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import _get_current_function_mode_stack
 
 from physnb.files import digest, digest_array
 
@@ -86,6 +86,28 @@ def check_edits(blocks: Sequence[nn.Module], edits: Sequence[Edit]) -> None:
     for edit in edits:
         if edit.block not in range(len(blocks)):
             raise ValueError(f"{edit} names no block of this model, whose blocks are 0 to {len(blocks) - 1}.")
+
+
+@contextmanager
+def interruptible(network: nn.Module) -> Iterator[None]:
+    """An interrupt can land between setting a hook and arranging its removal. So afterwards, undo whatever is new."""
+    parts, grad, modes = list(network.modules()), torch.is_grad_enabled(), len(_get_current_function_mode_stack())
+    before = [({*one._forward_hooks, *one._forward_pre_hooks}, dict(vars(one))) for one in parts]
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        traceback.clear_frames(interrupt.__traceback__)  # contexts that it cut off end now, and not at some later time
+        for part, (known, attributes) in zip(parts, before, strict=True):
+            for hooks in (part._forward_hooks, part._forward_pre_hooks):
+                for key in hooks.keys() - known:
+                    del hooks[key]
+            for name in ("processor", "forward"):
+                vars(part).pop(name, None)
+                vars(part).update({name: attributes[name]} if name in attributes else {})
+        for mode in reversed(_get_current_function_mode_stack()[modes:]):
+            mode.__exit__(None, None, None)
+        torch.set_grad_enabled(grad)
+        raise
 
 
 @contextmanager

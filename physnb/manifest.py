@@ -1,19 +1,22 @@
 """Clips from a CSV manifest or from a folder of videos."""
 
-from __future__ import annotations
-
 import csv
 import glob
 import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import pandas as pd
 
-from physnb.clips import Clips, VideoFile, raise_all, unreadable
+from physnb.clips import LABELS, Clips, VideoFile, raise_all, unreadable
 from physnb.frames import IMAGE_SUFFIXES, natural
 
 VIDEO_SUFFIXES = set(".mp4 .m4v .mov .mkv .webm .gif .avi .mpg .mpeg .wmv .flv .ogv .mts .m2ts .3gp".split())
+_DECODED_ON_REFUSAL = 100  # clips
 _PLAUSIBLE = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "plausible"), True),
     **dict.fromkeys(("0", "0.0", "false", "no", "implausible"), False),
@@ -25,14 +28,34 @@ def read_one(video: Path) -> Clips:
     return Clips(pd.DataFrame({"path": [video.name]}), [VideoFile(video.absolute())])
 
 
-def read_folder(folder: Path) -> Clips:
-    """Every video in a folder and below it, in natural order, unlabelled. Failing that, every folder of frames."""
+def _folder_labels(names: list[Path], classes: Sequence[str]) -> pd.DataFrame | None:
+    """From [category/]class/[scene/]file. None unless both classes are there."""
+    rows, wanted = list[tuple[object, ...]](), [normalize("NFC", name).casefold() for name in classes]
+    for name in names:
+        parts = [normalize("NFC", part) for part in name.parts]
+        match [index for index, part in enumerate(parts[:-1]) if part.casefold() in wanted]:
+            case [at]:
+                category, scene = "/".join(parts[:at]) or "all", "/".join(parts[at + 1 : -1]) or None
+                rows.append((parts[at].casefold() == wanted[0], scene, category, Path(parts[-1]).stem))
+            case _:
+                rows.append((None, None, "all", None))
+    table = pd.DataFrame(rows, columns=[*LABELS, "pair"])
+    return table if table.plausible.nunique() == 2 else None
+
+
+def read_folder(folder: Path, classes: Sequence[str] | None = None) -> Clips:
+    """Every video in a folder and below it, in natural order. Failing that, every folder of frames."""
+    if classes is not None and (isinstance(classes, str) or len(set(map(str, classes))) != 2):
+        raise ValueError(f"classes must be two folders' names, the plausible clips' first, not {classes!r}.")
     found = list(map(Path, glob.iglob("**", root_dir=folder, recursive=True)))  # follows links; no hidden files
     videos = {name for name in found if name.suffix.lower() in VIDEO_SUFFIXES}
     names = sorted(videos or {name.parent for name in found if name.suffix.lower() in IMAGE_SUFFIXES}, key=natural)
     if not names:
         raise ValueError(f"{folder} holds no videos ({', '.join(sorted(VIDEO_SUFFIXES))}) and no frames.")
-    table = pd.DataFrame({"path": [name.as_posix() for name in names]})
+    labels = _folder_labels(names, list(map(str, classes or ("plausible", "implausible"))))
+    if classes is not None and labels is None:
+        raise ValueError(f"{folder} needs clips under both {classes[0]}/ and {classes[1]}/.")
+    table = pd.concat([pd.DataFrame({"path": [name.as_posix() for name in names]}), labels], axis=1)
     return Clips(table, [VideoFile(folder.absolute() / name) for name in names])
 
 
@@ -63,20 +86,28 @@ def _seconds(row: dict[str, str], column: str) -> float | None:
     return seconds
 
 
-def _parse(row: dict[str, str], folder: Path) -> tuple[dict[str, object], VideoFile]:
+def _located(folder: Path, name: str) -> tuple[Path, tuple[int, int]]:
+    """The file that a row names, and what tells it from others by whatever name."""
+    # macOS writes an accent as a second character and other systems as one, in file names and in spreadsheets alike.
+    for form in ("NFC", "NFD"):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = (path := folder / os.path.expanduser(normalize(form, name))).stat()
+            return path, (status.st_dev, status.st_ino or hash(path.resolve()))
+    raise ValueError(f"{folder / name} does not exist")
+
+
+def _parse(row: dict[str, str], folder: Path) -> tuple[dict[str, Any], VideoFile, object]:
     if row.get("plausible", "").lower() not in _PLAUSIBLE:
         raise ValueError(f"plausible is {row['plausible']!r}; write 1 or 0, true or false, yes or no")
     if not row["path"]:
         raise ValueError("path is empty")
-    # macOS writes an accent as a second character and other systems as one, in file names and in spreadsheets alike.
-    spellings = [folder / Path(normalize(form, row["path"])).expanduser() for form in ("NFC", "NFD")]
-    source = VideoFile(next(filter(Path.exists, spellings), spellings[0]), _seconds(row, "start"), _seconds(row, "end"))
-    if not source.path.exists():
-        raise ValueError(f"{source.path} does not exist")
+    start, end, (path, file) = _seconds(row, "start"), _seconds(row, "end"), _located(folder, row["path"])
+    source = VideoFile(path, start, end)
     if source.end is not None and source.end <= (source.start or 0):
         raise ValueError("end is not after start")
     parsed = {"plausible": _PLAUSIBLE[row.get("plausible", "").lower()], "start": source.start, "end": source.end}
-    return {name: parsed.get(name, normalize("NFC", value) or None) for name, value in row.items() if name}, source
+    record = {name: parsed.get(name, normalize("NFC", value) or None) for name, value in row.items() if name}
+    return record, source, (file, start or 0, end, record.get("category"))
 
 
 def read_manifest(path: Path) -> Clips:
@@ -85,7 +116,7 @@ def read_manifest(path: Path) -> Clips:
     repeated = [f"the column {name!r} appears twice" for name in set(header) if name and header.count(name) > 1]
     problems: dict[int, object] = {}
     first: dict[object, tuple[int, object]] = {}
-    numbers, records, sources = [], [], []
+    numbers, records, sources, folder = [], [], [], path.absolute().parent
     for number, cells in rows:
         try:
             if any(cells[len(header) :]):
@@ -93,8 +124,7 @@ def read_manifest(path: Path) -> Clips:
             row = dict(zip(header, cells + [""] * len(header), strict=False))
             if separator == ";":  # which spreadsheets write where the comma is the decimal mark
                 row |= {name: row[name].replace(",", ".") for name in row.keys() & {"start", "end"}}
-            record, source = _parse(row, path.absolute().parent)
-            clip = source.path.resolve(), source.start or 0, source.end, record.get("category")
+            record, source, clip = _parse(row, folder)
             earlier, scene = first.setdefault(clip, (number, record.get("scene")))
             if scene != record.get("scene"):
                 raise ValueError(f"row {earlier} has this clip in another scene, so a probe could be tested on it too")
@@ -104,7 +134,8 @@ def read_manifest(path: Path) -> Clips:
             numbers.append(number)
             records.append(record)
             sources.append(source)
-    if problems or repeated:  # the manifest must be mended anyway, so say now what `activations` would find next
+    # The manifest must be mended anyway, so if that is quick, say now what `activations` would find next.
+    if (problems or repeated) and len(sources) <= _DECODED_ON_REFUSAL:
         problems |= {number: why for number, why in zip(numbers, unreadable(sources), strict=True) if why}
     listed = repeated + [f"row {number}: {problems[number]}" for number in sorted(problems)]
     raise_all(f"{path} cannot be used:", listed if rows else ["it lists no clips"])

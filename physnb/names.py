@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pkgutil
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import torch
 
     from physnb.backbones.checkpoint import Checkpoint
+    from physnb.backbones.pipeline import Adapter
 
 _SHIPPED = Path(__file__).parent / "weights"
 BACKBONES = {
@@ -46,12 +48,13 @@ _ADAPTERS = {
 SIMULATED = ("voe", "voe-360", "parabolas")
 
 
-def _find(name: PathLike, revision: str | None) -> Checkpoint:
+def _find(name: PathLike, revision: str | None, any_kind: bool = False) -> Checkpoint:
     from physnb.backbones.checkpoint import Checkpoint
 
     checkpoint = Checkpoint.find(BACKBONES.get(str(name), str(name)), list(BACKBONES), revision)
-    if checkpoint.architecture not in _ADAPTERS:
-        raise ValueError(f"{name} is a {checkpoint.architecture}; the supported kinds are: {', '.join(_ADAPTERS)}.")
+    if not (any_kind or checkpoint.architecture in _ADAPTERS):
+        kinds = f"the supported kinds are: {', '.join(_ADAPTERS)}. For another pipeline, pass your own adapter="
+        raise ValueError(f"{name} is a {checkpoint.architecture}; {kinds}.")
     return checkpoint
 
 
@@ -71,6 +74,7 @@ def is_generator(name: PathLike, revision: str | None = None) -> bool:
 def load_backbone(
     name: PathLike,
     *,
+    adapter: type[Adapter] | None = None,
     transformer: PathLike | torch.nn.Module | None = None,
     lora: PathLike | None = None,
     device: str | torch.device | None = None,
@@ -85,7 +89,8 @@ def load_backbone(
     """Load a video diffusion model (a `Generator`) or a video `Encoder` by name, hub id or folder.
 
     Args:
-        transformer: a transformer, or its folder, to use in place of the pipeline's.
+        adapter: your subclass of `physnb.Adapter`, for a pipeline of another architecture.
+        transformer: a transformer, its folder or a safetensors file of its weights, in place of the pipeline's.
         lora: a safetensors file or folder, as the pipeline's `load_lora_weights` takes.
         device: by default CUDA if there is one, else the CPU.
         dtype: of the transformer; by default bf16 for a generator on CUDA, else fp32. A VAE always runs in fp32.
@@ -100,28 +105,34 @@ def load_backbone(
     import torch
 
     from physnb.backbones.options import Options, chosen
+    from physnb.fingerprint import adapter_code
 
     check_workers(workers)
-    checkpoint = _find(name, revision)
-    device = chosen(device)
+    code = None if adapter is None else adapter_code(adapter)
+    checkpoint, device = _find(name, revision, any_kind=adapter is not None), chosen(device)
     dtype = dtype or (torch.bfloat16 if device.type == "cuda" and _generates(checkpoint) else torch.float32)
-    adapter = pkgutil.resolve_name(f"physnb.backbones.{_ADAPTERS[checkpoint.architecture]}")
+    kind = adapter or pkgutil.resolve_name(f"physnb.backbones.{_ADAPTERS[checkpoint.architecture]}")
     transformer, lora = _absolute(transformer), _absolute(lora)
-    options = Options(device, dtype, transformer, lora, frames, size, random_weights, compile)
-    model = adapter(checkpoint, options)
+    options = Options(device, dtype, transformer, lora, frames, size, random_weights, compile, code)
+    model = kind(checkpoint, options)
     if workers is not None:
         model.workers = workers
-        model.loader = partial(adapter, checkpoint, replace(options, device=torch.device(device.type)))
+        model.loader = partial(kind, checkpoint, replace(options, device=torch.device(device.type)))
     return model
 
 
-def load_clips(name: PathLike, *, root: PathLike | None = None, **options: Any) -> Clips:
+def load_clips(
+    name: PathLike, *, root: PathLike | None = None, classes: Sequence[str] | None = None, **options: Any
+) -> Clips:
     """Load a dataset by name, a folder of videos, one video or a CSV manifest.
 
     Args:
         root: the folder that holds a named dataset, which is only read. Without it, a simulated one is simulated.
+        classes: the subfolders that hold a folder's plausible and implausible clips, if they are not so named.
         options: for a simulated dataset, `scenes=` (how many a category) and `seed=`.
     """
+    if classes is not None and (name in (*SIMULATED, *DOWNLOADS) or Path(name).expanduser().is_file()):
+        raise ValueError(f"classes= goes with a folder of videos, and {name} is not one.")
     if isinstance(name, str) and name in SIMULATED:
         from physnb.mini import datasets
 
@@ -139,5 +150,5 @@ def load_clips(name: PathLike, *, root: PathLike | None = None, **options: Any) 
     if root is not None:
         raise ValueError(f"root= goes with a dataset's name ({known}), not a path.")
     if path.is_dir():
-        return read_folder(path)
+        return read_folder(path, classes)
     return read_one(path) if path.suffix.lower() in VIDEO_SUFFIXES else read_manifest(path)

@@ -1,7 +1,5 @@
 """The three ways to run the probing study: ours, the paper's as written, and that of its released code."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

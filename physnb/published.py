@@ -1,7 +1,5 @@
 """The sizes of the paper's checkpoints, for costs that are told before anything is downloaded, and for timing."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

@@ -1,7 +1,5 @@
 """Record what each block holds along each clip's path back to noise."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -17,7 +15,7 @@ from physnb.cache import METHOD, FeatureCache
 from physnb.clips import Clips
 from physnb.files import digest
 from physnb.flow import check_steps, field, grid_index
-from physnb.hooks import Edit, check_edits, pooled
+from physnb.hooks import Edit, check_edits, interruptible, pooled
 from physnb.integrators import check_integrator, integrate
 from physnb.recorder import Recorder
 from physnb.store import assembled, labelled
@@ -55,9 +53,10 @@ def along_path(
         stepped(1 / len(sigmas))
         return u
 
-    for state in integrate(partial(model.batches.halving, velocity), x, sigmas, integrator, on_path=recording):
-        x = state
-    recording(x, sigmas[-1])  # no step starts at the last level, so its features cost one more call
+    with interruptible(model.transformer):
+        for state in integrate(partial(model.batches.halving, velocity), x, sigmas, integrator, on_path=recording):
+            x = state
+        recording(x, sigmas[-1])  # no step starts at the last level, so its features cost one more call
     return torch.stack(list(levels.values()), dim=1)
 
 
@@ -68,6 +67,7 @@ def path_settings(
     prompt: str | None = None,
     edits: Sequence[Edit] = (),
     timestep: str = "source",
+    grid: Sequence[float] | None = None,
 ) -> dict[str, Any]:
     """Everything but the clip and the level that decides a generator's features, checked."""
     if not isinstance(prompt := model.prompt if prompt is None else prompt, str):
@@ -78,8 +78,11 @@ def path_settings(
     if timestep != "source" and (timestep, integrator) != ("destination", "euler"):
         raise ValueError(f"timestep must be 'source', or 'destination' with Euler steps, not {timestep!r}.")
     settings = model.settings() | {"method": METHOD} | ({} if timestep == "source" else {"timestep": timestep})
-    grid = digest(np.round(model.grid(steps), 6).tolist())
-    settings |= {"steps": int(steps), "grid": grid, "integrator": integrator}
+    levels = np.round(model.grid(steps) if grid is None else grid, 6)
+    falls = len(levels) == steps + 1 and levels[0] <= 1 and levels[-1] == 0 and (np.diff(levels) < 0).all()
+    if grid is not None and not falls:
+        raise ValueError(f"grid must be {steps + 1} noise levels that fall from 1 or less to 0, as model.grid gives.")
+    settings |= {"steps": int(steps), "grid": digest(levels.tolist()), "integrator": integrator}
     return settings | {"prompt": prompt, "edits": [edit.describe() for edit in edits]}
 
 
@@ -101,6 +104,7 @@ def activations(
     prompt: str | None = None,
     edits: Sequence[Edit] = (),
     timestep: str = "source",
+    grid: Sequence[float] | None = None,
     cache: bool = True,
     batch_size: int | None = None,
 ) -> xr.DataArray:
@@ -114,6 +118,8 @@ def activations(
         prompt: one prompt for all clips, so that it cannot carry a label; by default the model's.
         timestep: the end of each Euler step whose noise level the network is told. The paper's equation has the
             `source`; its released code has the `destination`.
+        grid: noise levels to step through in place of the model's own. Another model's `grid(steps)` gives both the
+            same sigma at every t.
         cache: whether to use the cache of features, which is written after every batch.
     """
     if not isinstance(model, Backbone):
@@ -124,14 +130,14 @@ def activations(
         raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
     settings: dict[str, Any]
     if isinstance(model, Encoder):
-        if edits or prompt is not None or (t is not None and list(np.ravel(t)) != [1]):
-            raise ValueError("An encoder takes no prompt or edits, and has the one level t = 1.")
+        if edits or prompt is not None or grid is not None or (t is not None and list(np.ravel(t)) != [1]):
+            raise ValueError("An encoder takes no prompt, edits or grid, and has the one level t = 1.")
         settings, steps, points, sigmas = model.settings() | {"method": METHOD}, 1, [1], [0.0]
     else:
         assert isinstance(model, Generator)
-        settings = path_settings(model, steps, integrator, prompt, edits, timestep)
-        grid, points = model.grid(steps), _grid_points(t, steps)
-        sigmas = [grid[point] for point in points]
+        settings = path_settings(model, steps, integrator, prompt, edits, timestep, grid)
+        path, points = model.grid(steps) if grid is None else list(map(float, grid)), _grid_points(t, steps)
+        sigmas = [path[point] for point in points]
 
     def compute(model: Any, videos: np.ndarray, names: list[str], stepped: Callable[[float], object]) -> Tensor:
         if isinstance(model, Encoder):
@@ -139,7 +145,7 @@ def activations(
             stepped(1)
             return features
         x, text = model.encode(videos), model.embed(settings["prompt"])
-        return along_path(model, x, grid, points, text, integrator, timestep, edits, names, stepped)
+        return along_path(model, x, path, points, text, integrator, timestep, edits, names, stepped)
 
     store = FeatureCache(settings) if cache else None
     recorder = Recorder(model, clips, points, settings.get("prompt"), compute, store, batch_size or model.batch_size())

@@ -1,7 +1,5 @@
 """Fill runs of clips from the cache, and compute in batches what the cache lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass

@@ -1,12 +1,8 @@
 """Activations as a labelled array, and as a Zarr folder."""
 
-from __future__ import annotations
-
 import json
-import shutil
-import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from physnb.clips import Clips
-from physnb.disk import cache_folder
-from physnb.files import PathLike, replacing_folder
+from physnb.disk import scratch_folder, writing
+from physnb.files import PathLike, check_format, replacing_folder
 
 FORMAT = 1
 DIMS = ("clip", "t", "block", "channel")
@@ -76,13 +72,12 @@ def slabs(acts: xr.DataArray) -> list[range]:
     return [range(start, min(start + size, count)) for start in range(0, count, size)] or [range(0)]
 
 
-def _write(parts: Iterable[xr.DataArray], folder: Path) -> None:
+def _write(part: xr.DataArray, folder: Path, index: int) -> None:
     """A chunk is one level and block of one part, so a probe reads only what it needs. Floats hardly compress."""
-    for index, part in enumerate(parts):
-        dataset = part.drop_encoding().to_dataset(name="activations").assign_attrs(physnb_format=FORMAT)
-        layout = {"chunks": (max(len(part), 1), 1, 1, part.sizes["channel"]), "compressors": None}
-        how: Any = {"append_dim": "clip"} if index else {"encoding": {"activations": layout}}
-        dataset.to_zarr(folder, zarr_format=3, consolidated=False, **how)
+    dataset = part.drop_encoding().to_dataset(name="activations").assign_attrs(physnb_format=FORMAT)
+    layout = {"chunks": (max(len(part), 1), 1, 1, part.sizes["channel"]), "compressors": None}
+    how: Any = {"append_dim": "clip"} if index else {"encoding": {"activations": layout}}
+    dataset.to_zarr(folder, zarr_format=3, consolidated=False, **how)
 
 
 def assembled(layout: xr.DataArray, values: Callable[[range], np.ndarray]) -> xr.DataArray:
@@ -91,11 +86,13 @@ def assembled(layout: xr.DataArray, values: Callable[[range], np.ndarray]) -> xr
         return layout.copy(data=values(range(len(layout))))
     from zarr.storage import LocalStore
 
-    (parent := cache_folder() / "scratch").mkdir(parents=True, exist_ok=True)
-    store = LocalStore(folder := Path(tempfile.mkdtemp(dir=parent)), read_only=True)
-    remove = weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
+    folder, removal = scratch_folder()
+    remove = weakref.finalize(store := LocalStore(folder, read_only=True), removal)
     try:
-        _write((layout.isel(clip=slice(r.start, r.stop)).copy(data=values(r)) for r in slabs(layout)), folder / "a")
+        parts = (layout.isel(clip=slice(r.start, r.stop)).copy(data=values(r)) for r in slabs(layout))
+        for index, part in enumerate(parts):
+            with writing():
+                _write(part, folder / "a", index)
     except BaseException:
         remove()
         raise
@@ -108,7 +105,8 @@ def save_activations(acts: xr.DataArray, path: PathLike) -> None:
     if path.exists() and _open(path) is None:
         raise FileExistsError(f"{path} exists and holds something other than activations; choose a new name.")
     with replacing_folder(path) as scratch:
-        _write((acts.isel(clip=slice(rows.start, rows.stop)) for rows in slabs(acts)), scratch)
+        for index, rows in enumerate(slabs(acts)):
+            _write(acts.isel(clip=slice(rows.start, rows.stop)), scratch, index)
 
 
 def open_activations(path: PathLike) -> xr.DataArray:
@@ -116,6 +114,5 @@ def open_activations(path: PathLike) -> xr.DataArray:
     path = Path(path).expanduser().absolute()
     if (dataset := _open(path)) is None:
         raise FileNotFoundError(f"{path} does not hold activations.")
-    if (found := dataset.attrs.get("physnb_format")) != FORMAT:
-        raise ValueError(f"{path} is in format {found}; this release of physnb reads format {FORMAT}.")
+    check_format(path, dataset.attrs["physnb_format"], FORMAT)
     return dataset["activations"]

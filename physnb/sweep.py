@@ -1,7 +1,5 @@
 """Run a notebook's own function over clips, a batch at a time, so that a killed sweep resumes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any

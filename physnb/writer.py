@@ -1,7 +1,5 @@
 """Write pixels as a video file."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import av
@@ -18,7 +16,8 @@ def write_video(path: PathLike, video: np.ndarray, fps: float = 8) -> None:
         raise ValueError(f"An MP4 needs even sides and fps above 0, not {video.shape[1]}x{video.shape[2]} at {fps}.")
     with replacing(path) as scratch, av.open(str(scratch), "w", "mp4") as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), {"crf": "12"})
-        stream.height, stream.width, stream.pix_fmt = *video.shape[1:3], "yuv420p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *video.shape[1:3], "yuv420p"
         for frame in video:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
         container.mux(stream.encode())

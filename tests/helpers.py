@@ -15,8 +15,8 @@ def write_video(path, frames, times=None, codec="ffv1", pixels="bgr0", rotation=
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=10)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = pixels, Fraction(1, 1000)
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt, stream.codec_context.time_base = pixels, Fraction(1, 1000)
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         if rotation or mirror:
             stream.set_display_rotation(rotation, hflip=mirror)

@@ -1,7 +1,5 @@
 """What the rest of the package asks of a model."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +14,7 @@ from torch import Tensor, nn
 
 from physnb.batches import Batches, fitting
 from physnb.clips import Clips
-from physnb.disk import read_entry, write_entry
+from physnb.disk import has_entry, read_entry, write_entry
 from physnb.files import digest, digest_array
 
 Level = float | np.ndarray
@@ -68,6 +66,7 @@ class Backbone(ABC):
     frames: int
     size: int
     device: torch.device
+    crop = 1.0  # the share of a picture's short side that it sees
     workers: int | None = None
     loader: Callable[[], Backbone]  # how a worker gets its copy
 
@@ -118,6 +117,7 @@ class Generator(Backbone):
     channels: int
     lora_targets: tuple[str, ...] = ("to_q", "to_k", "to_v", "to_out.0")
     takes_first_frame = False
+    code: str | None = None  # a fingerprint of an adapter from outside the package
 
     @abstractmethod
     def grid(self, steps: int, latents: Sequence[int] | None = None) -> list[float]:
@@ -177,7 +177,11 @@ class Generator(Backbone):
     def settings(self) -> dict[str, Any]:
         weights = {"transformer": digest_network(self.transformer), "vae": digest_network(self.vae)}
         shape = {"frames": self.frames, "size": self.size}
-        return weights | shape | self.text_settings() | {"precision": str(self.dtype).removeprefix("torch.")}
+        precision = {"precision": str(self.dtype).removeprefix("torch.")}
+        return weights | shape | self.text_settings() | precision | self.adapter_settings()
+
+    def adapter_settings(self) -> dict[str, Any]:
+        return {"adapter": self.code} if self.code else {}
 
     def batch_size(self, latents: Sequence[int] | None = None) -> int:
         return fitting(self.tokens(latents) * self.width, self.device)
@@ -227,20 +231,29 @@ class Generator(Backbone):
         pixels = self._by_batch(decode, self.as_latents(latents), self.frames * self.size**2)
         return pixels.permute(0, 2, 3, 4, 1).contiguous().numpy()
 
+    @cached_property
+    def _unstored(self) -> dict[str, dict[str, np.ndarray]]:
+        """Embeddings that the cache would not take."""
+        return {}
+
     def embed(self, prompt: str | Sequence[str]) -> Tensor:
         """[prompt, row, channel], as the stock pipeline embeds. The text encoder is loaded only for a new prompt.
 
         A prompt past the text length is never cut: it gets more rows, or is an error if the model can take no more.
         """
-        prompts, settings = check_prompts(prompt), self.text_settings()
+        prompts, settings = check_prompts(prompt), self.text_settings() | self.adapter_settings()
         keys = {text: "prompts/" + digest([settings, text]) for text in prompts}
-        entries = {text: read_entry(key) for text, key in keys.items()}
+        entries = {text: read_entry(key) or self._unstored.get(key, {}) for text, key in keys.items()}
         if new := [text for text, entry in entries.items() if not entry]:
-            for text, rows in zip(new, self._embed(new), strict=True):
+            with torch.no_grad():
+                made = self._embed(new)
+            for text, rows in zip(new, made, strict=True):
                 if not (rows.isfinite().all() and rows.any()):
                     raise ValueError(f"The text encoder of {self.source} gave zeros or non-finite values.")
                 entries[text] = {"rows": rows.numpy()}
-                write_entry(keys[text], entries[text])
+                write_entry(keys[text], entries[text], optional=True)
+                if not has_entry(keys[text]):
+                    self._unstored[keys[text]] = entries[text]
         embedded = [torch.from_numpy(entries[text]["rows"]) for text in prompts]
         return nn.utils.rnn.pad_sequence(embedded, batch_first=True).to(self.device, self.dtype)
 
@@ -260,7 +273,8 @@ class VaeLatents(Encoder):
             self.loader = lambda: load().vae_latents
 
     def settings(self) -> dict[str, Any]:
-        return {"vae": digest_network(self.model.vae), "frames": self.frames, "size": self.size}
+        shape = {"frames": self.frames, "size": self.size}
+        return {"vae": digest_network(self.model.vae)} | shape | self.model.adapter_settings()
 
     def batch_size(self) -> int:
         return self.model.batch_size()

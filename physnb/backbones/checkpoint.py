@@ -1,7 +1,5 @@
 """A model's folder, on disk or on the hub, whose parts are fetched and loaded one at a time."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from diffusers.utils import logging as diffusers_logging
 from huggingface_hub import snapshot_download
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
 from transformers import PreTrainedModel
 from transformers.utils import logging
 
 from physnb.disk import remembered, remembered_digest
 from physnb.files import digest
 
+LORA_FORMAT = 1  # of an adapter, and of a student
 _INDEXES = ("model_index.json", "config.json")  # of a diffusers pipeline, and of a transformers model
 
 
@@ -92,28 +93,57 @@ class Checkpoint:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """transformers draws a bar as it loads, and lists the decoders that we leave unused. Neither is news."""
     hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
+    bars = diffusers_logging.is_progress_bar_enabled()
+    diffusers_logging.disable_progress_bar()
     try:
         yield
     finally:
+        if bars:
+            diffusers_logging.enable_progress_bar()
         logging.set_tqdm_hook(hook)
         logging.set_verbosity(verbosity)
+
+
+def _check_weights(file: Path) -> None:
+    try:
+        safe_open(file, "pt")
+    except SafetensorError as error:
+        causes = "It may be cut short, or a Git LFS pointer. Pickled weights are not loaded"
+        raise ValueError(f"{file} cannot be read as safetensors ({error}). {causes}.") from error
+
+
+def lora_record(file: Path) -> dict[str, Any] | None:
+    """What `tune` says of a LoRA that it wrote."""
+    _check_weights(file)
+    return json.loads((safe_open(file, "pt").metadata() or {}).get("physnb_lora", "null"))
 
 
 def weight_files(folder: Path) -> list[Path]:
     if not (files := sorted(folder.glob("[!.]*.safetensors"))):
         raise FileNotFoundError(f"{folder} holds no .safetensors weights. Pickled weights are not loaded.")
     for file in files:
-        try:
-            safe_open(file, "pt")
-        except SafetensorError as error:
-            causes = "It may be cut short, or a Git LFS pointer"
-            raise ValueError(f"{file} cannot be read as safetensors ({error}). {causes}.") from error
+        _check_weights(file)
     return files
+
+
+def load_weights(kind: Any, file: Path, checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
+    """A transformer from one file of weights, in diffusers' names or its makers', built as the pipeline's own is."""
+    _check_weights(file)
+    config, weights = checkpoint.part("transformer"), load_file(file)
+    wrong = f"{file} does not hold all the weights of {checkpoint.source}'s transformer. For a LoRA, pass lora=."
+    try:
+        with quietly():
+            network = kind.from_single_file(weights, config=str(config), dtype=dtype, local_files_only=True)
+    except Exception as error:  # each architecture's converter fails in its own way
+        raise ValueError(f"{wrong} {error}") from error
+    if any(weight.is_meta for weight in network.parameters()):
+        raise ValueError(wrong)
+    return network.requires_grad_(False)
 
 
 def load_network(kind: Any, folder: Path, **options: Any) -> Any:
@@ -121,7 +151,7 @@ def load_network(kind: Any, folder: Path, **options: Any) -> Any:
     weight_files(folder)
     if kind.__module__.startswith("transformers.") or issubclass(kind, PreTrainedModel):
         options["use_kernels"] = False  # or transformers would download code from the hub and run it
-    with _quietly():
+    with quietly():
         source = None if "state_dict" in options else folder
         network, report = kind.from_pretrained(source, use_safetensors=True, output_loading_info=True, **options)
     if missing := sorted(report["missing_keys"]):

@@ -1,21 +1,17 @@
 """The adapter for CogVideoX-2B and models built like it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from diffusers import AutoencoderKLCogVideoX, CogVideoXPipeline, CogVideoXTransformer3DModel
 from torch import Tensor
-from transformers import T5EncoderModel
 
 from physnb.backbones.base import Level
-from physnb.backbones.pipeline import PipelineGenerator
-from physnb.backbones.text import embed_prompts
+from physnb.backbones.pipeline import Adapter
 
 
-class CogVideoX(PipelineGenerator):
+class CogVideoX(Adapter):
     """v-prediction, in flow coordinates, where the stock DDIM step is exactly an Euler step.
 
     The network takes cos(phi) latents + sin(phi) noise, which is k x for sigma = sin(phi) / k and
@@ -75,12 +71,11 @@ class CogVideoX(PipelineGenerator):
         ).sample
         return k * (skip * x + v.transpose(1, 2).float())
 
-    def _encode(self, pixels: Tensor) -> Tensor:
-        return self.vae.encode(pixels).latent_dist.mode() * self.vae.config.scaling_factor
+    def _statistics(self) -> tuple[Any, Any]:
+        return 0, 1 / self.vae.config.scaling_factor
 
-    def _decode(self, latents: Tensor) -> Tensor:
-        return self.vae.decode(latents / self.vae.config.scaling_factor).sample
+    def to_stock(self, latents: Tensor) -> Tensor:
+        return latents.transpose(1, 2)
 
     def _embed(self, prompts: list[str]) -> list[Tensor]:
-        how = {"masked": False, "zeroed": False}
-        return embed_prompts(T5EncoderModel, self.checkpoint, prompts, self.text_length, self.device, **how)
+        return self._t5(prompts, masked=False, zeroed=False)

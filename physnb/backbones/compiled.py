@@ -1,7 +1,5 @@
 """Compile a transformer one block at a time: one graph serves all blocks, and hooks on the blocks stay eager."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -32,5 +30,5 @@ class CompiledBlocks:
             for block, forward in self.forwards:
                 if "forward" not in vars(block) and not hooked_inside(block):
                     vars(block)["forward"] = forward
-                    undo.callback(vars(block).pop, "forward")
+                    undo.callback(vars(block).pop, "forward", None)
             yield

@@ -1,7 +1,5 @@
 """The adapter for Cosmos3, whose one transformer reads the prompt's tokens beside the video's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +57,12 @@ class Cosmos3(WithWanVae):
         options = {name: index[name] for name in _PIPELINE_OPTIONS if name in index}
         parts = self.transformer, self.tokenizer, self.vae, self.scheduler
         return self.pipeline_class(*parts, safety_checker=self.guardrail, enable_safety_checker=guarded, **options)
+
+    def stock_pipeline(self) -> Any:
+        return self.pipeline
+
+    def stock_options(self) -> dict[str, Any]:
+        return {"guidance_scale": 1.0, "fps": self.frame_rate}
 
     def text_settings(self) -> dict[str, Any]:
         options = [self.pipeline.config[name] for name in _PIPELINE_OPTIONS]

@@ -1,7 +1,5 @@
 """The adapters for V-JEPA 2 and VideoMAE, the encoders that the generators are compared with."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import Any
 
@@ -18,7 +16,7 @@ from physnb.batches import fitting
 from physnb.clips import Clips
 from physnb.cpu import fast_kernels
 from physnb.files import digest
-from physnb.hooks import pooled
+from physnb.hooks import interruptible, pooled
 
 _PREPROCESSING = ("resample", "do_resize", "do_center_crop", "do_normalize", "image_mean", "image_std")
 
@@ -42,6 +40,7 @@ class VideoEncoder(Encoder):
         shape = options.over(checkpoint, self._shape())
         self.frames, self.size = shape["frames"], shape["size"]
         self.check_shape(self.frames, self.size, self.size)
+        self.crop = self.size / self.processor.size.shortest_edge
 
     @abstractmethod
     def _load(self) -> Any:
@@ -92,7 +91,8 @@ class VideoEncoder(Encoder):
     def features(self, videos: np.ndarray) -> Tensor:
         self.check_shape(*check_videos(videos).shape[1:4])
         pixels = self._processed(videos, do_resize=False, do_center_crop=False)
-        return self.batches.halving(self._pooled, pixels)
+        with interruptible(self.network):
+            return self.batches.halving(self._pooled, pixels)
 
     def _pooled(self, pixels: Tensor) -> Tensor:
         with pooled(self.blocks) as means, fast_kernels():

@@ -1,7 +1,5 @@
 """The adapter for LTX-Video pipelines."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -10,12 +8,11 @@ import torch
 from diffusers import AutoencoderKLLTXVideo, LTXPipeline, LTXVideoTransformer3DModel
 from diffusers.pipelines.ltx.pipeline_ltx import calculate_shift
 from torch import Tensor
-from transformers import T5EncoderModel
 
 from physnb.backbones.base import Level
-from physnb.backbones.pipeline import PipelineGenerator
+from physnb.backbones.pipeline import Adapter
 from physnb.backbones.shortcuts import OneKey, untouched, wrapped
-from physnb.backbones.text import embed_prompts, rows_in_use
+from physnb.backbones.text import rows_in_use
 
 
 def log_shift(scheduler: Any, tokens: int) -> float:
@@ -39,7 +36,7 @@ def call(
     return tokens.transpose(1, 2).reshape(x.shape)
 
 
-class LTX(PipelineGenerator):
+class LTX(Adapter):
     """Rectified flow, as Wan. Like the stock pipeline, it hides padding from the transformer but not from T5."""
 
     pipeline_class, vae_class, transformer_class = LTXPipeline, AutoencoderKLLTXVideo, LTXVideoTransformer3DModel
@@ -86,23 +83,22 @@ class LTX(PipelineGenerator):
         with one_table, wrapped(constant, OneKey):
             return call(self.transformer, x.to(self.dtype), timestep, text, mask, self.scale).float()
 
-    def _statistics(self) -> tuple[Tensor, Tensor]:
-        std = self.vae.latents_std.float() / self.vae.config.scaling_factor
-        return self.vae.latents_mean.float().view(-1, 1, 1, 1), std.view(-1, 1, 1, 1)
+    def _statistics(self) -> tuple[Any, Any]:
+        return self.vae.latents_mean, self.vae.latents_std.float() / self.vae.config.scaling_factor
 
-    def _encode(self, pixels: Tensor) -> Tensor:
-        mean, std = self._statistics()
-        return (self.vae.encode(pixels).latent_dist.mode() - mean) / std
+    def to_stock(self, latents: Tensor) -> Tensor:
+        return latents.flatten(2).transpose(1, 2)
 
-    def _decode(self, latents: Tensor) -> Tensor:
-        mean, std = self._statistics()
+    def stock_options(self) -> dict[str, Any]:
+        return super().stock_options() | {"frame_rate": self.frame_rate}
+
+    def _decode(self, latents: Tensor, *_: Any) -> Tensor:
         timestep = self._timesteps(0, len(latents)) if self.vae.config.timestep_conditioning else None
         with torch.random.fork_rng([self.device] if latents.is_cuda else []):  # the 0.9.1 decoder draws noise
             torch.default_generator.manual_seed(0)
             if latents.is_cuda:
                 torch.cuda.default_generators[latents.device.index].manual_seed(0)
-            return self.vae.decode(latents * std + mean, timestep).sample
+            return super()._decode(latents, timestep)
 
     def _embed(self, prompts: list[str]) -> list[Tensor]:
-        how = {"masked": False, "zeroed": True}  # a row of zeros stands for a masked row
-        return embed_prompts(T5EncoderModel, self.checkpoint, prompts, self.text_length, self.device, **how)
+        return self._t5(prompts, masked=False, zeroed=True)  # a row of zeros stands for a masked row

@@ -1,7 +1,5 @@
 """What `load_backbone` hands to an adapter."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from numbers import Integral
@@ -31,6 +29,7 @@ class Options:
     size: int | None = None
     random_weights: int | None = None
     compile: bool | None = None
+    code: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.dtype, torch.dtype):

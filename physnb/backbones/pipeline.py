@@ -1,7 +1,5 @@
 """What the adapters of diffusers pipelines share: loading the parts, LoRA, and the limits on a clip's shape."""
 
-from __future__ import annotations
-
 import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -13,19 +11,34 @@ from typing import Any, ClassVar
 import diffusers
 import numpy as np
 import torch
+import transformers
 from peft import NoMatchingPeftModuleError
+from torch import Tensor
 
 from physnb.backbones import compiled
 from physnb.backbones.base import Generator, Level
-from physnb.backbones.checkpoint import Checkpoint, load_network, read_json, untrained
+from physnb.backbones.checkpoint import (
+    LORA_FORMAT,
+    Checkpoint,
+    load_network,
+    load_weights,
+    lora_record,
+    quietly,
+    read_json,
+    untrained,
+)
 from physnb.backbones.options import Options
 from physnb.backbones.shortcuts import Rotated, untouched, wrapped
-from physnb.backbones.text import load_tokenizer
+from physnb.backbones.text import embed_prompts, load_tokenizer
 from physnb.cpu import channels_last, fast_kernels
+from physnb.files import check_format
 
 
-class PipelineGenerator(Generator):
-    """`defaults` are the paper's setting. The folder's scheduler supplies the grid and nothing else."""
+class Adapter(Generator):
+    """The base of a pipeline's adapter. The folder's scheduler supplies the grid and nothing else.
+
+    A subclass names its classes and `defaults`, and has `_describe`, `_statistics`, `grid`, `velocity` and `_embed`.
+    """
 
     pipeline_class: Any
     vae_class: Any
@@ -39,10 +52,11 @@ class PipelineGenerator(Generator):
 
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
         self.checkpoint, self.source, self.device = checkpoint, checkpoint.source, options.device
+        self.code = options.code
         self.extras = options.over(checkpoint, self.defaults)
         self.frames, self.size = self.extras["frames"], self.extras["size"]
-        self.text_length, self.prompt = self.extras["text_length"], self.extras["prompt"]
-        self.frame_rate = self.extras["frame_rate"]
+        self.text_length, self.prompt = self.extras["text_length"], self.extras.get("prompt", "")
+        self.frame_rate = self.extras.get("frame_rate", 16)
 
         config = read_json(checkpoint.part("scheduler") / "scheduler_config.json")
         self._check_parts(config)
@@ -54,6 +68,8 @@ class PipelineGenerator(Generator):
         if options.lora is not None:
             if not (lora := Path(options.lora)).exists():
                 raise FileNotFoundError(f"The LoRA {lora} does not exist.")
+            if lora.is_file() and (record := lora_record(lora)):
+                check_format(lora, record["format"], LORA_FORMAT)
             try:
                 self._load_lora(lora)
             except (NoMatchingPeftModuleError, RuntimeError) as error:
@@ -83,13 +99,53 @@ class PipelineGenerator(Generator):
         with fast_kernels(), wrapped(layers, Rotated):
             yield
 
-    @abstractmethod
     def _check_parts(self, scheduler: dict[str, Any]) -> None:
         """Raise ValueError, before any weights are fetched, if the pipeline is of a kind that is not supported."""
 
     @abstractmethod
     def _describe(self) -> None:
         """Set `blocks`, `channels`, `strides`, `patch` and `frame_step` from the loaded parts."""
+
+    @abstractmethod
+    def _statistics(self) -> tuple[Any, Any]:
+        """The mean and std that the VAE's latents are normalised by: numbers, or one for each channel."""
+
+    def _scaling(self) -> Iterator[Tensor]:
+        return (torch.as_tensor(one, device=self.device).float().view(-1, 1, 1, 1) for one in self._statistics())
+
+    def _encode(self, pixels: Tensor) -> Tensor:
+        mean, std = self._scaling()
+        return (self.vae.encode(pixels).latent_dist.mode() - mean) / std
+
+    def _decode(self, latents: Tensor, *more: Any) -> Tensor:
+        mean, std = self._scaling()
+        return self.vae.decode(latents * std + mean, *more).sample
+
+    def _t5(self, prompts: list[str], masked: bool, zeroed: bool) -> list[Tensor]:
+        """`_embed` for a pipeline whose text encoder is a kind of T5. The options are `embed_prompts`'s."""
+        kind = getattr(transformers, self.checkpoint.index["text_encoder"][1])
+        return embed_prompts(kind, self.checkpoint, prompts, self.text_length, self.device, masked, zeroed)
+
+    def stock_pipeline(self) -> Any:
+        """The library's own pipeline around this transformer and VAE, to check an adapter against."""
+        parts = {"transformer": self.transformer, "vae": self.vae}
+        for name, entry in self.checkpoint.index.items():
+            if isinstance(entry, list) and all(entry) and name not in parts:
+                folder, kind = self.checkpoint.part(name), getattr(transformers, entry[1], type(None))
+                if issubclass(kind, transformers.PreTrainedModel):
+                    parts[name] = load_network(kind, folder, dtype=torch.float32).to(self.device)
+        with quietly():
+            pipeline = self.pipeline_class.from_pretrained(self.checkpoint.folder, use_safetensors=True, **parts)
+        pipeline.set_progress_bar_config(disable=True)
+        return pipeline
+
+    def to_stock(self, latents: Tensor) -> Tensor:
+        """[clip, channel, frame, height, width], rearranged as the stock pipeline takes its `latents`."""
+        return latents
+
+    def stock_options(self) -> dict[str, Any]:
+        """What makes the stock pipeline sample as `generate` does by default."""
+        return {"guidance_scale": 1.0, "max_sequence_length": self.text_length}
 
     def _sizes(self) -> tuple[int, int]:
         """The transformer's width, and the channels that it takes."""
@@ -98,7 +154,11 @@ class PipelineGenerator(Generator):
 
     def _transformer(self, options: Options) -> Any:
         transformer = options.transformer
-        if not isinstance(transformer, torch.nn.Module):
+        if isinstance(transformer, Path) and not transformer.exists():
+            raise FileNotFoundError(f"The transformer {transformer} does not exist.")
+        if isinstance(transformer, Path) and transformer.is_file():
+            transformer = load_weights(self.transformer_class, transformer, self.checkpoint, options.dtype)
+        elif not isinstance(transformer, torch.nn.Module):
             folder = self.checkpoint.part("transformer") if transformer is None else Path(transformer)
             wanted = self.transformer_class.__name__
             if (found := read_json(folder / "config.json").get("_class_name", wanted)) != wanted:

@@ -1,7 +1,5 @@
 """Attention processors that stand around the stock ones, and give the same result for less work."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass

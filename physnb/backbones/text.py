@@ -1,7 +1,5 @@
 """Embed prompts with a pipeline's T5, which is larger than the rest of the model and needed once."""
 
-from __future__ import annotations
-
 import gc
 from typing import Any
 

@@ -1,7 +1,5 @@
 """VideoMAE V2 checkpoints in the terms of transformers' own VideoMAE, so that their remote code is never run."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The adapter for Wan 2.1 text-to-video pipelines, of any size."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
@@ -10,12 +8,11 @@ import torch
 from diffusers import AutoencoderKLWan, WanPipeline, WanTransformer3DModel
 from diffusers.pipelines.wan.pipeline_wan import prompt_clean
 from torch import Tensor
-from transformers import UMT5EncoderModel
 
 from physnb.backbones.base import Level
-from physnb.backbones.pipeline import PipelineGenerator
+from physnb.backbones.pipeline import Adapter
 from physnb.backbones.shortcuts import Biased, wrapped
-from physnb.backbones.text import embed_prompts, rows_in_use
+from physnb.backbones.text import rows_in_use
 
 
 def padding_bias(rows: int, lengths: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -37,7 +34,7 @@ def padding_counted(transformer: Any, bias: Tensor) -> AbstractContextManager[No
     return wrapped((block.attn2 for block in transformer.blocks), lambda stock: Biased(stock, bias))
 
 
-class WithWanVae(PipelineGenerator):
+class WithWanVae(Adapter):
     """Wan's VAE and flow scheduler, which Cosmos3 has too."""
 
     vae_class = AutoencoderKLWan
@@ -56,17 +53,8 @@ class WithWanVae(PipelineGenerator):
         self.scheduler.set_timesteps(steps)
         return self.scheduler.sigmas.tolist()
 
-    def _statistics(self) -> tuple[Tensor, Tensor]:
-        values = torch.tensor([self.vae.config.latents_mean, self.vae.config.latents_std], device=self.device)
-        return values[0].view(-1, 1, 1, 1), values[1].view(-1, 1, 1, 1)
-
-    def _encode(self, pixels: Tensor) -> Tensor:
-        mean, std = self._statistics()
-        return (self.vae.encode(pixels).latent_dist.mode() - mean) / std
-
-    def _decode(self, latents: Tensor) -> Tensor:
-        mean, std = self._statistics()
-        return self.vae.decode(latents * std + mean).sample
+    def _statistics(self) -> tuple[Any, Any]:
+        return self.vae.config.latents_mean, self.vae.config.latents_std
 
 
 class Wan(WithWanVae):
@@ -109,6 +97,4 @@ class Wan(WithWanVae):
         return super().token_grid(latents)
 
     def _embed(self, prompts: list[str]) -> list[Tensor]:
-        clean = [prompt_clean(prompt) for prompt in prompts]
-        how = {"masked": True, "zeroed": True}
-        return embed_prompts(UMT5EncoderModel, self.checkpoint, clean, self.text_length, self.device, **how)
+        return self._t5([prompt_clean(prompt) for prompt in prompts], masked=True, zeroed=True)

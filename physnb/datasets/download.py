@@ -1,11 +1,11 @@
 """Where the datasets are published, and how to get one."""
 
-from __future__ import annotations
-
 import tarfile
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from physnb.extras import require
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,11 @@ class Download:
 
     def into(self, folder: Path) -> None:
         """Download, verify and unpack. `folder` appears only when it is whole, and is then left alone."""
+        require("notebooks", "Downloading a dataset", "pooch")
         import pooch
 
         if folder.exists():
             return
-        if self.url.endswith(".tar.gz") and not hasattr(tarfile, "data_filter"):
-            advice = f"Unpack {self.url} yourself, and name its folder under `copies` in params.yaml."
-            raise RuntimeError(f"Python before 3.11.4 cannot unpack an archive safely. {advice}")
         name = self.url.rpartition("/")[2]
         file = Path(pooch.retrieve(self.url, self.checksum, name, folder.parent, progressbar=True))
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".", suffix=".tmp") as scratch:

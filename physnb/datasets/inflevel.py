@@ -1,7 +1,5 @@
 """InfLevel-Lab (Weihs et al.), whose labels are in its file names."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import pandas as pd

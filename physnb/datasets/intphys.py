@@ -1,7 +1,5 @@
 """The development set of IntPhys 2019 (Riochet et al.): dev/<block>/<quadruplet>/<1 to 4>/{status.json, scene/}."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 
@@ -18,7 +16,7 @@ def _plausible(status: Path) -> bool:
         raise ValueError(f"{status} is missing. Only the dev set has labels.")
     try:
         label = json.loads(status.read_bytes())["header"]["is_possible"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         label = None
     if not isinstance(label, bool):
         raise ValueError(f"{status} has no header.is_possible that is true or false, as IntPhys 2019 has.")

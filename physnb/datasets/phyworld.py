@@ -1,7 +1,5 @@
 """PhyWorld's parabolas (Kang et al.): an HDF5 file whose rows are whole MP4 files, with their true positions."""
 
-from __future__ import annotations
-
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Videos, each with the assertions that a caption of it should entail."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """A physics caption: its schema, the strings that a pipeline takes, and its file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from itertools import takewhile

@@ -1,7 +1,5 @@
 """What every language model does alike: check replies, retry, cache, and count tokens against a budget."""
 
-from __future__ import annotations
-
 import json
 import re
 from abc import ABC, abstractmethod
@@ -10,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Condition, Event
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -19,8 +17,6 @@ from physnb.disk import read_entry, write_entry
 from physnb.files import digest, digest_array
 from physnb.lang.text import finished, sentences, without_preamble, wording
 
-T = TypeVar("T")
-R = TypeVar("R")
 ATTEMPTS = 3
 _METHOD = 1  # part of a reply's key: raise it when the same request would get another reply
 _LISTED = 20
@@ -181,7 +177,7 @@ class Language(ABC):
         """The probability of each one-word choice. A server shows only its answer, which gets 1."""
         return self._answer(Request((question,), frames, choices=tuple(choices)))
 
-    def each(self, function: Callable[[T], R], items: Sequence[T], names: Sequence[str]) -> list[R]:
+    def each[T, R](self, function: Callable[[T], R], items: Sequence[T], names: Sequence[str]) -> list[R]:
         """`function` of every item. Those with no usable reply are named together, once the rest are cached."""
         stopped = Event()
 

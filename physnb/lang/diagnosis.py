@@ -1,7 +1,5 @@
 """Sort a generator's failures into physics categories."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any

@@ -1,7 +1,5 @@
 """A classifier that says whether one text follows from another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Improve a captioner's instruction: caption, critique, rewrite, score, and keep the best."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations

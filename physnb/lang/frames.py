@@ -1,7 +1,5 @@
 """What a language model sees of a clip."""
 
-from __future__ import annotations
-
 from numbers import Integral
 
 import numpy as np

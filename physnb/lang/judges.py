@@ -1,7 +1,5 @@
 """Ask a judge whether a claim holds, of a text or of a video."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

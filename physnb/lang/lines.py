@@ -1,20 +1,15 @@
 """JSON Lines, each line checked against a schema."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from physnb.clips import raise_all
 from physnb.files import PathLike, replacing
 
-T = TypeVar("T", bound=BaseModel)
 
-
-def read_lines(path: PathLike, schema: type[T]) -> list[T]:
+def read_lines[T: BaseModel](path: PathLike, schema: type[T]) -> list[T]:
     """Every faulty line is named."""
     try:
         lines = Path(path).expanduser().read_text(encoding="utf-8-sig").split("\n")

@@ -1,7 +1,5 @@
 """A transformers model in this process, whose decoding is held to the form that was asked for."""
 
-from __future__ import annotations
-
 import copy
 import re
 from functools import cached_property, wraps

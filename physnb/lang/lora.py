@@ -1,7 +1,5 @@
 """What the tuning of a generator and of a language model share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
@@ -12,11 +10,11 @@ import torch
 from peft import LoraConfig
 from torch import nn
 
+from physnb.backbones.checkpoint import LORA_FORMAT
 from physnb.disk import cache_folder
 from physnb.files import digest
 from physnb.mini.loop import Adapting, Budget, process, train
 
-FORMAT = 1
 _CHECKPOINTS, _LONGEST_GAP = 10, 100  # of a run, and in steps between two
 
 
@@ -54,7 +52,7 @@ class Recipe:
             weight.data = weight.data.float() if weight.requires_grad else weight.data
         pace = {"warmup": -(-self.steps // 20), "checkpoint_every": min(_LONGEST_GAP, -(-self.steps // _CHECKPOINTS))}
         budget, rows = Budget(self.steps, self.batch, self.lr, count, **pace), torch.arange(count)
-        run = digest([FORMAT, inputs, asdict(self), process().num_processes])
+        run = digest([LORA_FORMAT, inputs, asdict(self), process().num_processes])
         checkpoint, watched = cache_folder() / "tuning" / f"{run}.safetensors", rows[: adapting.part]
         log = train(objective, [rows], budget, checkpoint, lambda: objective(watched).item(), self.seed, adapting)
         return pd.DataFrame(log, columns=["step", "seconds", "loss", "watched_loss"]).astype({"step": int})

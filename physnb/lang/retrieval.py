@@ -1,7 +1,5 @@
 """Select a gallery's clips by their physics tags, in proportion to a model's deficiency."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Integral

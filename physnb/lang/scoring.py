@@ -1,7 +1,5 @@
 """PhysCapBench's metric: precision of a caption's atomic claims, and recall of the reference assertions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """A model behind an OpenAI-compatible server."""
 
-from __future__ import annotations
-
 import base64
 import io
 import os
@@ -68,12 +66,12 @@ class Server(Language):
             return self._client.chat.completions.create(model=self.name, messages=messages, seed=attempt, **how)
         except openai.APITimeoutError:
             raise ReplyError(f"no reply came within timeout={self._client.timeout} seconds") from None
+        except openai.APIResponseValidationError as error:  # not JSON
+            return getattr(error, "doc", error.body)
         except openai.APIError as error:
             if (status := getattr(error, "status_code", 0)) in _OF_ONE_REQUEST or status >= 500:
                 raise ReplyError(f"the server failed: {self._scrubbed(error)[:300]}") from None
             raise ConnectionError(f"{self.url} did not serve {self.name}: {self._scrubbed(error)[:300]}") from None
-        except ValueError as error:  # not JSON
-            return getattr(error, "doc", error)
 
     def _reply(self, request: Request, attempt: int) -> Reply:
         completion = self._completion(request, attempt)

@@ -1,7 +1,5 @@
 """A caption benchmark whose assertions are true, or false, by construction."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

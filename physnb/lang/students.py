@@ -1,8 +1,7 @@
 """PhysThinker: teach a small local model to write a teacher's captions, with a LoRA."""
 
-from __future__ import annotations
-
 import json
+import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import chain
@@ -14,6 +13,7 @@ import torch
 from peft import get_peft_model
 from torch import Tensor, nn
 
+from physnb.backbones.checkpoint import LORA_FORMAT
 from physnb.clips import Clips
 from physnb.cpu import fast_kernels
 from physnb.files import PathLike, replacing_folder
@@ -21,13 +21,12 @@ from physnb.lang.captions import NEGATIVE, Caption
 from physnb.lang.chat import Request
 from physnb.lang.frames import FRAMES, check_clips, seen
 from physnb.lang.local import Local
-from physnb.lang.lora import FORMAT, Recipe
+from physnb.lang.lora import Recipe
 from physnb.lang.models import CAPTIONER, given
 from physnb.lang.scoring import check_order
+from physnb.lang.weights import STUDENT
 from physnb.lang.writing import INSTRUCTION, check_wording, questions
 from physnb.mini.loop import Adapting, process
-
-_RECORD = "physnb_student.json"
 
 
 def _conversation(caption: Caption, asked: dict[str, str]) -> tuple[str, ...]:
@@ -97,7 +96,7 @@ def distil(
     recipe = replace(recipe, steps=-(-epochs * len(captions) // batch))
     if not isinstance(model := given(model), Local) or model.weights.adapter:
         raise TypeError(f"A student starts from a local chat model that has no LoRA yet, not from {model!r}.")
-    if folder.exists() and not (folder.is_dir() and ((folder / _RECORD).is_file() or not any(folder.iterdir()))):
+    if folder.exists() and not (folder.is_dir() and ((folder / STUDENT).is_file() or not any(folder.iterdir()))):
         raise FileExistsError(f"{folder} exists and holds something other than a student; choose a new name.")
     if clips is not None:
         check_order(captions, check_clips(clips, frames))
@@ -112,10 +111,12 @@ def distil(
     if process().is_main_process:
         adapted.active_peft_config.base_model_name_or_path = base.source
         role = {"role": "upsampler"} if clips is None else {"role": "captioner", "frames": int(frames)}
-        about = {"format": FORMAT, **role, "instruction": instruction, "sentences": int(sentences), **asdict(recipe)}
+        taught = {"instruction": instruction, "sentences": int(sentences), **asdict(recipe)}
+        about = {"format": LORA_FORMAT, **role, **taught}
         with replacing_folder(folder) as scratch:
             adapted.save_pretrained(str(scratch), save_embedding_layers=False)
             (scratch / "README.md").unlink(missing_ok=True)  # peft's blank model card
-            (scratch / _RECORD).write_text(json.dumps(about, indent=2) + "\n")
+            (scratch / STUDENT).write_text(json.dumps(about, indent=2) + "\n")
+            shutil.copymode(scratch / STUDENT, scratch / "adapter_model.safetensors")  # which was for its owner alone
     process().wait_for_everyone()
     return log

@@ -1,7 +1,5 @@
 """Physics categories, and the tags that a caption's words give it."""
 
-from __future__ import annotations
-
 import string
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

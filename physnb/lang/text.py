@@ -1,7 +1,5 @@
 """Cut text into sentences and claims."""
 
-from __future__ import annotations
-
 import re
 
 _CLOSERS = "\"')\u201d\u2019"

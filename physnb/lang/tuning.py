@@ -1,7 +1,5 @@
 """Tune a generator on captioned clips, with a LoRA on its attention's q, k, v and o."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -13,20 +11,21 @@ import numpy as np
 import pandas as pd
 import torch
 from peft import get_peft_model_state_dict
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
 from physnb.backbones.base import Generator
+from physnb.backbones.checkpoint import LORA_FORMAT, lora_record
 from physnb.backbones.shortcuts import wrapped
 from physnb.clips import Clips
 from physnb.cpu import fast_kernels
 from physnb.disk import read_entry, write_entry
 from physnb.files import PathLike, digest, replacing
+from physnb.hooks import interruptible
 from physnb.lang.captions import Caption
-from physnb.lang.lora import FORMAT, Recipe
+from physnb.lang.lora import Recipe
 from physnb.lang.scoring import check_order
 from physnb.mini.loop import Adapting, process
 from physnb.mini.models.base import Denoising
@@ -98,8 +97,8 @@ def _adapted(model: Generator, recipe: Recipe) -> Iterator[None]:
 
 def _ours(path: Path) -> bool:
     try:
-        return "physnb_lora" in (safe_open(path, "pt").metadata() or {})
-    except (SafetensorError, OSError):
+        return lora_record(path) is not None
+    except ValueError, OSError:
         return False
 
 
@@ -110,7 +109,7 @@ def _save(model: Generator, recipe: Recipe, path: Path) -> None:
         for name, weight in get_peft_model_state_dict(model.transformer, save_embedding_layers=False).items()
     }
     with replacing(path) as scratch:
-        scratch.write_bytes(save(weights, {"physnb_lora": json.dumps({"format": FORMAT, **asdict(recipe)})}))
+        scratch.write_bytes(save(weights, {"physnb_lora": json.dumps({"format": LORA_FORMAT, **asdict(recipe)})}))
 
 
 def _texts(clips: Clips, captions: Sequence[Caption | str] | None) -> list[str]:
@@ -166,7 +165,7 @@ def tune(
         latents[mine[start : start + size]]
     state.wait_for_everyone()
     inputs, adapting = [model.settings(), latents.keys, texts], Adapting(model.device, size, CLIP)
-    with _adapted(model, recipe):
+    with interruptible(model.transformer), _adapted(model, recipe):
         log = recipe.fit(_FlowMatching(model, latents, texts), len(clips), inputs, adapting)
         if state.is_main_process:
             _save(model, recipe, path)

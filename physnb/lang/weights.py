@@ -1,18 +1,16 @@
 """A language model's files, in a folder or on the hub, perhaps with a LoRA."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from physnb.backbones.checkpoint import Checkpoint, load_network, read_json, weight_files
+from physnb.backbones.checkpoint import LORA_FORMAT, Checkpoint, load_network, read_json, weight_files
 from physnb.backbones.options import chosen
-from physnb.files import PathLike, digest
+from physnb.files import PathLike, check_format, digest
 
-ADAPTER = "adapter_config.json"
+ADAPTER, STUDENT = "adapter_config.json", "physnb_student.json"
 
 
 class Weights:
@@ -21,6 +19,8 @@ class Weights:
     def __init__(self, name: PathLike, device: str | torch.device | None, revision: str | None) -> None:
         self.adapter = folder.absolute() if ((folder := Path(name).expanduser()) / ADAPTER).is_file() else None
         if self.adapter is not None:
+            if (record := self.adapter / STUDENT).is_file():
+                check_format(self.adapter, read_json(record).get("format"), LORA_FORMAT)
             config = read_json(self.adapter / ADAPTER)
             name, revision = config["base_model_name_or_path"], revision or config.get("revision")
             if self.adapter / "adapter_model.safetensors" not in weight_files(self.adapter):

@@ -1,7 +1,5 @@
 """WISA-80K, the general training set of Physis-Lang: its annotations, filtered as the paper describes."""
 
-from __future__ import annotations
-
 from pathlib import Path, PureWindowsPath
 from typing import Any
 

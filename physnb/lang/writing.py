@@ -1,7 +1,5 @@
 """Write physics captions a field at a time, so that even a small model's have the schema."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any

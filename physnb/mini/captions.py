@@ -1,7 +1,5 @@
 """What happens in a shot, as tags and as words. The small models know no other language."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

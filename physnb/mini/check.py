@@ -1,7 +1,5 @@
 """Test a video of the simulated world against its laws, with no learned judge."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

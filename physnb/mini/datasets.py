@@ -1,7 +1,5 @@
 """The simulated datasets as `Clips`, and the file that holds one."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass

@@ -1,7 +1,5 @@
 """The clips and captions that the small models are trained on."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial

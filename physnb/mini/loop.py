@@ -1,7 +1,5 @@
 """The one training loop: resumable, and data-parallel when started under `torchrun` or `accelerate launch`."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -11,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from accelerate import Accelerator, PartialState
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -76,7 +74,7 @@ def _save(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimiz
             tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
     tensors = {name: value.detach().contiguous() for name, value in tensors.items()}
     with replacing(path) as scratch:
-        save_file(tensors | {"log": torch.tensor(log, dtype=torch.float64)}, scratch)
+        scratch.write_bytes(save(tensors | {"log": torch.tensor(log, dtype=torch.float64)}))
 
 
 def _restore(path: Path, model: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> Log:

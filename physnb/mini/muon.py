@@ -1,7 +1,5 @@
 """The Muon optimiser (Jordan et al., 2024), in fp32: torch's own computes in bf16, which most CPUs emulate."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Prompts and a captioned gallery from the simulated world, and whether a video does as its prompt says."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict

@@ -1,7 +1,5 @@
 """How often a model's samples obey the simulated world."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import torch

@@ -1,10 +1,7 @@
 """Random plausible scenes. Each purpose draws from its own stream of seeds, so training never meets evaluation."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,7 +20,6 @@ from physnb.mini.world import (
     simulate,
 )
 
-T = TypeVar("T")
 RARE_SHARE = 0.02
 
 
@@ -32,11 +28,11 @@ def stream(purpose: str, index: int, seed: int = 0) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(purpose.encode()), seed, index])
 
 
-def pick(rng: np.random.Generator, options: Sequence[T]) -> T:
+def pick[T](rng: np.random.Generator, options: Sequence[T]) -> T:
     return options[int(rng.integers(len(options)))]
 
 
-def until(attempt: Callable[[], T | None]) -> T:
+def until[T](attempt: Callable[[], T | None]) -> T:
     """Rejection sampling: the first attempt that is not None."""
     while (result := attempt()) is None:
         pass

@@ -1,7 +1,5 @@
 """Find the objects in a video of the simulated world, from its pixels alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

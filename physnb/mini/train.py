@@ -1,7 +1,5 @@
 """Train a small model: a generator's VAE, then its transformer and text encoder together; or the encoder."""
 
-from __future__ import annotations
-
 import json
 import sys
 from dataclasses import asdict, replace

@@ -1,7 +1,5 @@
 """Violation-of-expectation quadruplets: two plausible clips, then two implausible ones made of the same parts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """mini-wan's transformer at other widths, trained on the same latents for the same steps."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from typing import Any
 

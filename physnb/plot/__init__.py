@@ -1,6 +1,6 @@
 """Figures in one style, and clips that play in a notebook."""
 
-from physnb.plot.clips import filmstrip, play
+from physnb.plot.clips import choose, filmstrip, play, preview
 from physnb.plot.intervals import chance, curves, dots
 from physnb.plot.interventions import shift_by_block
 from physnb.plot.maps import overlay
@@ -14,6 +14,7 @@ __all__ = [
     "bars",
     "bubbles",
     "chance",
+    "choose",
     "claims",
     "curves",
     "depth_by_model",
@@ -24,6 +25,7 @@ __all__ = [
     "overlay",
     "play",
     "predicted",
+    "preview",
     "r2_by_block",
     "shift_by_block",
 ]

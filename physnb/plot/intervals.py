@@ -1,7 +1,5 @@
 """Estimates with their intervals, drawn into axes that a notebook lays out."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Figures of what corrupting a block does."""
 
-from __future__ import annotations
-
 import pandas as pd
 from matplotlib.figure import Figure
 

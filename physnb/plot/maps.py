@@ -1,7 +1,5 @@
 """Maps of tokens, laid over a clip."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Figures that set several models side by side, from the tables of notebook 02."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

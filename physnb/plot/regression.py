@@ -1,7 +1,5 @@
 """Figures of regressed numbers."""
 
-from __future__ import annotations
-
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import r2_score

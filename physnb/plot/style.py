@@ -1,7 +1,5 @@
 """The one look of all figures."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The paper's probe: a linear layer on unstandardised features, after a fixed 50 epochs of Adam."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

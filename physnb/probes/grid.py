@@ -1,7 +1,5 @@
 """A probe for every category, level and block, scored on scenes that it has not seen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,24 +17,29 @@ from physnb.protocols import Protocol, named
 from physnb.store import labelled, of_encoder, with_all_axes
 
 
-def scene_pairs(implausible: np.ndarray, scenes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of every implausible and plausible clip that share a scene."""
-    table = pd.DataFrame({"scene": scenes, "row": np.arange(len(scenes))})
-    pairs = table[implausible].merge(table[~implausible], on="scene")
-    return pairs.row_x.to_numpy(), pairs.row_y.to_numpy()
+def scene_pairs(implausible: np.ndarray, scenes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each clip's scene as a number; and for each implausible clip, the plausible ones in its scene and before it."""
+    _, scene = np.unique(scenes, return_inverse=True)
+    plausible = np.bincount(scene, ~implausible)
+    return scene, plausible[scene[implausible]], (plausible.cumsum() - plausible)[scene[implausible]]
 
 
 def metrics(
-    logits: np.ndarray, implausible: np.ndarray, test: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]
+    logits: np.ndarray, implausible: np.ndarray, test: np.ndarray, pairs: tuple[np.ndarray, ...]
 ) -> dict[str, np.ndarray]:
-    """Per-clip accuracy, pairwise accuracy and AUC of `logits` [split, clip] on the masks `test`. A tie counts half."""
-    wrong, right = pairs
-    wins, compared = (np.sign(logits[:, wrong] - logits[:, right]) + 1) / 2, test[:, wrong]
+    """Per-clip accuracy, pairwise accuracy and AUC of `logits` [split, clip] on the masks `test`. A tie counts half.
+
+    Pairs are counted through ranks, since a scene of many clips has too many to list.
+    """
+    scene, rivals, before = pairs
+    by_scene = scene * (len(scene) + 1) + rankdata(logits, axis=1)
+    wins = rankdata(by_scene, axis=1)[:, implausible] - rankdata(by_scene[:, implausible], axis=1) - before
+    compared = (test[:, implausible] * rivals).sum(1)
     positives, negatives = (test & implausible).sum(1), (test & ~implausible).sum(1)
     ranks = rankdata(np.where(test, logits, np.inf), axis=1)
     return {
         "accuracy": (((logits > 0) == implausible) & test).sum(1) / test.sum(1),
-        "pairwise": (wins * compared).sum(1) / np.where(compared.any(1), compared.sum(1), np.nan),
+        "pairwise": (wins * test[:, implausible]).sum(1) / np.where(compared > 0, compared, np.nan),
         "auc": ((ranks * (test & implausible)).sum(1) - positives * (positives + 1) / 2) / (positives * negatives),
     }
 
@@ -102,9 +105,10 @@ def by_category(
     return found
 
 
-def check_labels(clips: Clips, protocol: str = "ours") -> None:
+def check_labels(clips: Clips, protocol: str = "ours", independent: bool = False) -> None:
     """Raise now what `probe_grid` would raise of these clips' labels, after their activations had been paid for."""
-    by_category(labelled(np.zeros((len(clips), 1, 1, 1)), clips, [1], [0], {}), 1, False, named(protocol).split_by)
+    nothing = labelled(np.zeros((len(clips), 1, 1, 1)), clips, [1], [0], {})
+    by_category(nothing, 1, independent, named(protocol).split_by)
 
 
 def probe_grid(

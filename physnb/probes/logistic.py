@@ -1,11 +1,9 @@
 """Many logistic regressions on one matrix, solved together.
 
-Each is scikit-learn's `StandardScaler` then `LogisticRegression(C)` on its own rows. Standardising a column is the
+Each is scikit-learn's `StandardScaler` then `LogisticRegression` on its own rows. Standardising a column is the
 same as scaling its penalty by its variance, so all the fits can share the matrix, and every step is a few large
 matrix products. The steps are conjugate gradients, preconditioned by the matrix's own spectrum.
 """
-
-from __future__ import annotations
 
 import numpy as np
 import torch

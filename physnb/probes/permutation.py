@@ -1,7 +1,5 @@
 """What the headline would be if the labels meant nothing."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import xarray as xr

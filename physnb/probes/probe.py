@@ -1,7 +1,5 @@
 """One probe, to keep and to score new clips with."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from physnb.clips import raise_all
-from physnb.files import PathLike, replacing
+from physnb.files import PathLike, check_format, replacing
 from physnb.probes.grid import by_category
 from physnb.probes.logistic import CS, Regressions
 from physnb.probes.splits import FOLDS, deal, labels, split_name
@@ -80,10 +78,9 @@ def load_probe(path: PathLike) -> Probe:
     try:
         with safe_open(Path(path).expanduser(), "numpy") as file:
             about, weight = json.loads((file.metadata() or {})["physnb_probe"]), file.get_tensor("weight")
-    except (SafetensorError, KeyError) as error:
+    except (SafetensorError, KeyError, ValueError) as error:
         raise ValueError(f"{path} is not a physnb probe, or is damaged.") from error
-    if (found := about.pop("format")) != FORMAT:
-        raise ValueError(f"{path} is in format {found}; this release of physnb reads format {FORMAT}.")
+    check_format(path, about.pop("format"), FORMAT)
     return Probe(**about, weight=weight)
 
 
@@ -132,9 +129,20 @@ def fit_probe(
         [Regressions(_block(level, one).values, implausible).cross_validate(folds[None]) for one in blocks]
     )
     best, strength = np.unravel_index(losses.argmin(), losses.shape)
-    return _fitted(level, blocks[best], [CS[strength]], category, implausible, scenes, np.ones((1, len(scenes)), bool))[
-        0
-    ]
+    everything = np.ones((1, len(scenes)), bool)
+    return _fitted(level, blocks[best], [CS[strength]], category, implausible, scenes, everything)[0]
+
+
+def held_out_surprise(acts: xr.DataArray, t: float, block: int, *, independent: bool = False) -> xr.DataArray:
+    """Each clip's surprise at one cell of the heatmap, by a probe of its category that was fitted without its scene."""
+    cell = _block(one_level(acts, t), block)
+    found, features = np.empty(len(cell)), cell.values
+    for rows, implausible, _, (fold,) in by_category(cell, 1, independent).values():
+        regressions, folds = Regressions(features[rows], implausible), fold == np.arange(FOLDS)[:, None]
+        inner = np.stack([np.delete(folds, one, 0) for one in range(FOLDS)])
+        C = np.array(CS)[regressions.cross_validate(inner).argmin(1)]
+        found[rows] = regressions.logits(*regressions.fit(~folds, C)).numpy()[fold, np.arange(len(rows))]
+    return cell.isel(channel=0).copy(data=found).rename("surprise").drop_attrs()
 
 
 def split_probes(acts: xr.DataArray, scores: pd.DataFrame, t: float = 0.5) -> dict[tuple[str, int], Probe]:

@@ -1,7 +1,5 @@
 """Ridge regression of numbers from activations, scored on scenes that it has not seen."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

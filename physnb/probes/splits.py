@@ -1,7 +1,5 @@
 """Labels, and splits that never part a scene."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -25,14 +23,16 @@ def labels(acts: xr.DataArray, independent: bool) -> tuple[np.ndarray, np.ndarra
     plausible, paths = acts["plausible"].values, acts["path"].values
     unknown = [str(path) for path, label in zip(paths, plausible, strict=True) if label not in (0, 1)]
     if missing(plausible).all():
-        raise ValueError("These clips have no labels. Probing needs a manifest with a column named `plausible`.")
+        ways = "a manifest with a column named `plausible`, or folders named plausible and implausible (see classes=)"
+        raise ValueError(f"These clips have no labels. Probing needs {ways}.")
     raise_all("Probing needs `plausible` (true or false) for every clip. It is missing for:", unknown)
     scenes = np.array([str(scene) for scene in acts["scene"].values], object)
     absent = missing(acts["scene"].values)
     if not independent:
         advice = "so that related clips stay on one side of a split. If no two are related, pass independent=True"
         raise_all(f"Probing needs `scene` for every clip, {advice}. It is missing for:", list(paths[absent]))
-    scenes[absent] = [f"clip {row}" for row in np.flatnonzero(absent)]
+    pairs = acts["pair"].values if "pair" in acts.coords else np.full(len(scenes), "")
+    scenes[absent] = [f"pair {pairs[row]}" if pairs[row] != "" else f"clip {row}" for row in np.flatnonzero(absent)]
     return ~plausible.astype(bool), scenes.astype(str)
 
 

@@ -1,14 +1,12 @@
 """Intervals and verdicts from the scores of repeated splits."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-ALPHA = 0.05
+ALPHA, POWER = 0.05, 0.8
 MARGIN = 0.05  # the smallest gain in accuracy that counts
 
 
@@ -155,7 +153,7 @@ def over_categories(splits: pd.DataFrame) -> pd.DataFrame:
     return groups.mean(numeric_only=True).assign(category="mean", split=names).reset_index()
 
 
-def paired(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy") -> pd.DataFrame:
+def paired(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy", power: float = 0) -> pd.DataFrame:
     """`compare`, for tables with one row for each category and split."""
     both = ours.merge(theirs, on=["category", "seed", "split"], suffixes=("", "_control"))
     if not len(both) == len(ours) == len(theirs):
@@ -163,7 +161,11 @@ def paired(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy") ->
     groups = both.groupby("category", sort=False)
     table = groups[[value, f"{value}_control"]].mean().rename(columns={f"{value}_control": "control"})
     estimates = [_estimate(rows[value] - rows[f"{value}_control"], rows) for _, rows in groups]
-    return table.assign(**judged(*np.array(estimates).T)).reset_index()
+    gain, error, freedom = np.array(estimates).T
+    table = table.assign(**judged(gain, error, freedom))
+    if power:
+        table["detectable"] = error * (stats.t.isf(ALPHA / 2 / len(table), freedom) + stats.t.ppf(power, freedom))
+    return table.reset_index()
 
 
 def contrast(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy") -> pd.DataFrame:
@@ -175,6 +177,7 @@ def contrast(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy") 
 def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5, value: str = "accuracy") -> pd.DataFrame:
     """Does `scores` beat `control` in `value` at level `t`? A row for each category, from paired differences.
 
-    The two must have the same splits. The intervals have Holm's correction across the categories.
+    The two must have the same splits. The intervals have Holm's correction across the categories. `detectable` is the
+    smallest true difference that data like these would show four times in five.
     """
-    return paired(picked(at_level(scores, t)), picked(at_level(control, t)), value)
+    return paired(picked(at_level(scores, t)), picked(at_level(control, t)), value, POWER)

@@ -1,7 +1,5 @@
 """The commands behind the stages of dvc.yaml and the targets of the Makefile."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

@@ -1,7 +1,5 @@
 """What the paper profile will download, store and compute, told without the network."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd

@@ -1,21 +1,23 @@
 """Run notebooks through papermill, with the checks that it lacks."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-import nbformat
-import papermill
-from traitlets.config import Config
-
+from physnb.extras import require
 from physnb.files import replacing
 from physnb.project.sources import ROOT, params
 
+require("notebooks", "Running a notebook", "nbformat", "papermill", "ipykernel")
+
+import nbformat  # noqa: E402
+import papermill  # noqa: E402
+from traitlets.config import Config  # noqa: E402
+
 BUILD = ROOT / "build"
+_WIDGET = "application/vnd.jupyter.widget-view+json"  # which shows as an error once its kernel has gone
 
 
 def read(name: str, recording_only: bool = False) -> Any:
@@ -70,6 +72,7 @@ def refresh(name: str) -> None:
     notebook, executed = read(name), execute(name, {}, BUILD / "notebooks" / f"{name}.ipynb")
     for cell, done in zip(notebook.cells, executed.cells, strict=True):
         if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = done.outputs, done.execution_count
+            cell.outputs = [output for output in done.outputs if _WIDGET not in output.get("data", {})]
+            cell.execution_count = done.execution_count
     with replacing(ROOT / "notebooks" / f"{name}.ipynb") as scratch:
         nbformat.write(notebook, scratch)

@@ -1,7 +1,5 @@
 """Read the tables of all a profile's backbones, for the notebooks that compare them."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterable

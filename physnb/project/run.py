@@ -13,7 +13,7 @@ import pandas as pd
 import physnb
 from physnb.cache import METHOD
 from physnb.datasets.download import DOWNLOADS
-from physnb.files import digest, replacing
+from physnb.files import digest
 from physnb.names import BACKBONES, SIMULATED, is_generator
 from physnb.project import sources
 from physnb.protocols import named
@@ -148,8 +148,7 @@ class Run:
     def table(self, name: str, table: pd.DataFrame, folder: str = "data/results") -> pd.DataFrame:
         """Keep a result table as CSV, and hand it back."""
         if self.save:
-            with replacing(self.path(folder, f"{name}.csv")) as scratch:
-                table.round(4).to_csv(scratch, index=any(table.index.names))
+            physnb.write_table(self.path(folder, f"{name}.csv"), table.round(4))
         return table
 
     def figure(self, name: str, figure: Figure) -> Figure:

@@ -1,7 +1,5 @@
 """What the checkout needs from elsewhere: fetch it, record which version it is, and find it again offline."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,9 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def params() -> dict[str, Any]:
+    if not (ROOT / "params.yaml").is_file():
+        advice = "In a clone, run `make lab`, or pip install -e '.[notebooks]'. Only notebook 11 runs without one."
+        raise FileNotFoundError(f"This physnb was not installed from a clone with -e, so it has no results. {advice}")
     return yaml.safe_load((ROOT / "params.yaml").read_bytes())
 
 

@@ -1,7 +1,5 @@
 """The tables of a long sweep, kept with a record of what made them."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """The benchmark. `python -m physnb.speed` runs it with no Jupyter, DVC or download."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Callable, Sequence

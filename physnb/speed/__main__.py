@@ -1,7 +1,5 @@
 """Time physnb against the authors' recipe, in turns, and print a CSV. See docs/speed.md."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

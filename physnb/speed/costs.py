@@ -1,7 +1,5 @@
 """What has no baseline: work avoided, a warm cache, importing, and growth with the number of clips."""
 
-from __future__ import annotations
-
 import io
 import json
 import subprocess

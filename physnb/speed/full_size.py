@@ -1,7 +1,5 @@
 """Pipeline folders the size of the published ones, with random weights: for timing and tests, never for a result."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Inversion with capture at full size, against the authors' recipe and the device's rate for matrix products."""
 
-from __future__ import annotations
-
 import tempfile
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Where a piece of work spends its time on a CPU."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections import Counter

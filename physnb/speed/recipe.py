@@ -1,7 +1,5 @@
 """The baseline: the study as the authors' released code does it, written afresh on the stock eager models."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -100,9 +98,8 @@ def intervened(model: Any, noise: Tensor, names: list[str], edit: Corrupt, steps
 def _logits(x: np.ndarray, y: np.ndarray, training: np.ndarray, strengths: Sequence[float], rows: np.ndarray) -> Any:
     scaler = StandardScaler().fit(x[training])
     seen, unseen = scaler.transform(x[training]), scaler.transform(x[rows])
-    return np.stack(
-        [LogisticRegression(C=C, max_iter=1000).fit(seen, y[training]).decision_function(unseen) for C in strengths]
-    )
+    probes = (LogisticRegression(alpha=1 / C, max_iter=1000).fit(seen, y[training]) for C in strengths)
+    return np.stack([probe.decision_function(unseen) for probe in probes])
 
 
 def accuracies(values: np.ndarray, implausible: np.ndarray, splits: np.ndarray) -> np.ndarray:

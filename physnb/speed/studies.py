@@ -1,7 +1,5 @@
 """The heatmap study, the intervention sweep and the probe grid, against the authors' recipe."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

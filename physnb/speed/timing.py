@@ -1,7 +1,5 @@
 """Time several ways of doing one piece of work, in turns."""
 
-from __future__ import annotations
-
 import platform
 import re
 import time

@@ -35,6 +35,12 @@ def test_compiled_blocks_give_the_same_features_with_edits_and_later_hooks(folde
     assert len(calls) == 3
 
 
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_an_adapter_can_be_checked_on_cuda(folder_of, kind):
+    table = physnb.check_backbone(physnb.load_backbone(folder_of(kind), dtype=torch.float32))
+    assert (table.error <= table.limit).all()
+
+
 def test_running_out_of_gpu_memory_halves_the_batch(tiny_folder, clips):
     def allocate(_, inputs):
         if len(inputs[0]) > 2:

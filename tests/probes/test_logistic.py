@@ -19,7 +19,8 @@ def test_fits_match_scikit_learn(clips, channels, signal):
     regressions = Regressions(x, labels)
     weights, biases = regressions.in_raw_units(*regressions.fit(rows, np.array(CS)))
     for fit, C in enumerate(CS):
-        reference = make_pipeline(StandardScaler(), LogisticRegression(C=C, tol=1e-10, solver="newton-cholesky"))
+        exact = LogisticRegression(alpha=1 / C, tol=1e-10, solver="newton-cholesky")
+        reference = make_pipeline(StandardScaler(), exact)
         expected = reference.fit(x[rows[fit]], labels[rows[fit]]).decision_function(x)
         np.testing.assert_allclose(x @ weights[fit] + biases[fit], expected, atol=0.02 * expected.std())
 

@@ -64,7 +64,7 @@ def test_the_destination_timestep_changes_nothing_else(folder_of, clips, kind):
         return [physnb.activations(model, clips[:1], 4, timestep=end, cache=False) for end in ("source", "destination")]
 
     assert not np.allclose(*both(), atol=1e-4)
-    model._timesteps = lambda _, count: torch.full((count,), 500.0)
+    model._timesteps = lambda _, count: torch.full((count,), 0.5)
     np.testing.assert_array_equal(*both())
 
 

@@ -40,7 +40,7 @@ def accuracy_on_new_scenes(acts, scores, population):
     for row in picked(scores).itertuples():
         train = ~np.isin(deal(~labels, acts.scene.values.astype(str), row.seed), TEST)
         scaler = StandardScaler().fit(x := acts.values[train, 0, row.block])
-        probe = LogisticRegression(C=row.C).fit(scaler.transform(x), labels[train])
+        probe = LogisticRegression(alpha=1 / row.C).fit(scaler.transform(x), labels[train])
         guesses = probe.predict(scaler.transform(population.values[:, 0, row.block]))
         found.append((guesses == population.plausible.values).mean())
     return np.mean(found)

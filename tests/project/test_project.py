@@ -26,7 +26,7 @@ def test_notebooks_are_stored_executed_and_small(name):
     assert (ROOT / "notebooks" / f"{name}.ipynb").stat().st_size < 1e6
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "11_your_own"])
 def test_a_notebooks_defaults_are_the_mini_profile(name):
     (cell,) = [cell for cell in notebooks.read(name).cells if "parameters" in cell.metadata.get("tags", [])]
     defaults = dict(line.split("  #")[0].split(" = ") for line in cell.source.splitlines())
@@ -130,6 +130,18 @@ def test_the_steering_notebook_runs_for_another_small_generator(tmp_path):
     values["dataset"] = manifest(tmp_path, physnb.load_clips("voe-360", scenes=9)[:36])
     executed = notebooks.execute("10_know_to_show", values, tmp_path / "o.ipynb")
     assert "chance is 0.50" in str([cell.get("outputs") for cell in executed.cells])
+
+
+def test_your_own_notebook_runs_on_a_folder_of_unrelated_videos_and_a_second_pipeline(tiny_folder, tmp_path):
+    for row, video in enumerate(physnb.load_clips("voe-360", scenes=1).read()):
+        write_video(tmp_path / "мои видео" / ("real", "generated")[row % 2] / f"={row}.mkv", video)
+    values = {"backbone": str(tiny_folder), "videos": str(tmp_path / "мои видео"), "classes": ["real", "generated"]}
+    values |= {"independent": True, "generated": str(tmp_path / "мои видео" / "real"), "other": "mini-wan"}
+    values |= {"steps": 2, "seeds": 2, "output": str(tmp_path / "out")}
+    executed = notebooks.execute("11_your_own", values, tmp_path / "o.ipynb")
+    assert "Backwards fails 1 of 4" in str([cell.get("outputs") for cell in executed.cells])
+    assert sorted(pd.read_csv(tmp_path / "out/ranking.csv").path) == sorted(f"'={row}.mkv" for row in range(0, 12, 2))
+    assert pd.read_csv(tmp_path / "out/comparison.csv").detectable.notna().all()
 
 
 def test_the_controls_run_for_an_encoder(folder_of, tmp_path):

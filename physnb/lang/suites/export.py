@@ -1,7 +1,5 @@
 """Generate a suite's videos, with the names and lengths that its official scorer expects."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Rate a suite's videos without its official scorer. The questions are ours, so the score is not the leaderboard's."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any

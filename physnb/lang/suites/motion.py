@@ -1,7 +1,5 @@
 """Physics-IQ's measures: where and when a video moves, against a real take."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path

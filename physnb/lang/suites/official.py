@@ -1,7 +1,5 @@
 """The official scorers' output, as a row of ratings for each video."""
 
-from __future__ import annotations
-
 from pathlib import Path, PureWindowsPath
 from statistics import fmean
 

@@ -1,7 +1,5 @@
 """A suite's prompts, each with the name that its official scorer gives the video."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The suites' names, and their CSV and JSON files as tables."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path

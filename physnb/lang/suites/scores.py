@@ -1,7 +1,5 @@
 """Each suite's formula, over the official scorer's ratings or our own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain

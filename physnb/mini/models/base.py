@@ -1,7 +1,5 @@
 """What the three small generators have in common. Each turns a clip into 80 tokens of 16 numbers."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 

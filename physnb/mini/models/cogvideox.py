@@ -1,7 +1,5 @@
 """mini-cogvideox."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import torch

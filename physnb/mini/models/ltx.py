@@ -1,7 +1,5 @@
 """mini-ltx."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar
 

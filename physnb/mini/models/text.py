@@ -1,7 +1,5 @@
 """The small generators' tokenizer and text encoder."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

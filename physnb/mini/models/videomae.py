@@ -1,7 +1,5 @@
 """mini-videomae: mini-wan's depth, width, parameters and arithmetic, spent on masked prediction."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

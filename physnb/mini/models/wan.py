@@ -1,7 +1,5 @@
 """mini-wan."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import torch
