@@ -15,6 +15,7 @@ from physnb.backbones.pipeline import Adapter
 from physnb.clips import raise_all
 from physnb.flow import field, generate, invert
 from physnb.hooks import Corrupt, pooled, video_tokens
+from physnb.integrators import integrate
 
 _STEPS = 2  # in two steps, DDIM and UniPC are Euler's method too
 _ROUNDING, _ROUND_TRIP = 2e-3, 0.05
@@ -39,6 +40,11 @@ def _given_to_decoder(model: Adapter, work: Any) -> Tensor:
     return decode.call_args.args[0]
 
 
+def _whole_timestep(sigma: float) -> float:
+    """Some stock schedulers round their timesteps down."""
+    return int(1000 * sigma) / 1000
+
+
 def _against_stock(model: Adapter, noise: Tensor) -> Iterator[float]:
     pipeline, order = model.stock_pipeline(), model.to_stock(torch.arange(noise.numel()).view_as(noise)).flatten()
     frames = "num_frames" if "num_frames" in inspect.signature(pipeline).parameters else "frames"
@@ -54,7 +60,9 @@ def _against_stock(model: Adapter, noise: Tensor) -> Iterator[float]:
 
     stock, grid = sample("latent").flatten()[order.argsort()].view_as(noise), np.array(model.grid(_STEPS))
     falls = len(grid) == _STEPS + 1 and grid[0] > 0.9 and grid[-1] == 0 and (np.diff(grid) < 0).all()
-    yield _distance(generate(model, noise, _STEPS), stock, noise) if falls else np.inf
+    fields = (field(model, model.embed(model.prompt), told=told) for told in (float, _whole_timestep))
+    ends = (list(integrate(one, noise, grid.tolist(), "euler"))[-1] for one in fields)
+    yield min(_distance(end, stock, noise) for end in ends) if falls else np.inf
 
     expected, pixels = _given_to_decoder(model, lambda: sample("np")), model.decode(stock)
     there = model.vae.encode(torch.from_numpy(pixels).to(model.device).permute(0, 4, 1, 2, 3) / 127.5 - 1)

@@ -95,7 +95,10 @@ def interruptible(network: nn.Module) -> Iterator[None]:
     before = [({*one._forward_hooks, *one._forward_pre_hooks}, dict(vars(one))) for one in parts]
     try:
         yield
-    except KeyboardInterrupt as interrupt:
+    except BaseException as error:
+        interrupt = error if isinstance(error, KeyboardInterrupt) else error.__context__  # a clean-up can trip over it
+        if not isinstance(interrupt, KeyboardInterrupt):
+            raise
         traceback.clear_frames(interrupt.__traceback__)  # contexts that it cut off end now, and not at some later time
         for part, (known, attributes) in zip(parts, before, strict=True):
             for hooks in (part._forward_hooks, part._forward_pre_hooks):
@@ -107,7 +110,7 @@ def interruptible(network: nn.Module) -> Iterator[None]:
         for mode in reversed(_get_current_function_mode_stack()[modes:]):
             mode.__exit__(None, None, None)
         torch.set_grad_enabled(grad)
-        raise
+        raise interrupt from None
 
 
 @contextmanager

@@ -57,11 +57,18 @@ def of_encoder(acts: xr.DataArray) -> bool:
     return "steps" not in acts.attrs.get("settings", {})
 
 
+def _store(folder: Path, read_only: bool = False) -> Any:
+    """Given a bare path, Zarr reads it as a URL, and writes elsewhere if it holds a # or a ?."""
+    from zarr.storage import LocalStore
+
+    return LocalStore(folder, read_only=read_only)
+
+
 def _open(path: Path) -> xr.Dataset | None:
     """The folder's content, if it is what `save_activations` writes and nothing more."""
     if not (path / "activations" / "zarr.json").is_file():
         return None
-    dataset = xr.open_zarr(path, chunks=None, consolidated=False)
+    dataset = xr.open_zarr(_store(path, read_only=True), chunks=None, consolidated=False)
     return dataset if "physnb_format" in dataset.attrs and list(dataset) == ["activations"] else None
 
 
@@ -77,17 +84,15 @@ def _write(part: xr.DataArray, folder: Path, index: int) -> None:
     dataset = part.drop_encoding().to_dataset(name="activations").assign_attrs(physnb_format=FORMAT)
     layout = {"chunks": (max(len(part), 1), 1, 1, part.sizes["channel"]), "compressors": None}
     how: Any = {"append_dim": "clip"} if index else {"encoding": {"activations": layout}}
-    dataset.to_zarr(folder, zarr_format=3, consolidated=False, **how)
+    dataset.to_zarr(_store(folder), zarr_format=3, consolidated=False, **how)
 
 
 def assembled(layout: xr.DataArray, values: Callable[[range], np.ndarray]) -> xr.DataArray:
     """`layout` with the `values` of each slab. A large result lies in a scratch folder for as long as it is in use."""
     if layout.nbytes <= SLAB_BYTES:
         return layout.copy(data=values(range(len(layout))))
-    from zarr.storage import LocalStore
-
     folder, removal = scratch_folder()
-    remove = weakref.finalize(store := LocalStore(folder, read_only=True), removal)
+    remove = weakref.finalize(store := _store(folder, read_only=True), removal)
     try:
         parts = (layout.isel(clip=slice(r.start, r.stop)).copy(data=values(r)) for r in slabs(layout))
         for index, part in enumerate(parts):

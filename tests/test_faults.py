@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -170,8 +171,12 @@ def test_an_interrupt_at_any_line_leaves_the_model_as_it_was(folder_of, kind):
     def processors():
         return [vars(layer).get("processor") for layer in model.transformer.modules()]
 
-    expected, stock = work(), processors()
-    for at in np.random.default_rng(0).integers(1, interrupted(work, 0), 150):
-        interrupted(work, at)
-        assert (hooks_left(model), processors(), torch.is_grad_enabled()) == (0, stock, True)
-    assert torch.equal(work(), expected)
+    def trials():
+        expected, stock = work(), processors()
+        for at in np.random.default_rng(0).integers(1, interrupted(work, 0), 150):
+            interrupted(work, at)
+            assert (hooks_left(model), processors(), torch.is_grad_enabled()) == (0, stock, True)
+        assert torch.equal(work(), expected)
+
+    with ThreadPoolExecutor(1) as apart:  # a tracer also interrupts where no signal can, which upsets its thread
+        apart.submit(trials).result()

@@ -68,8 +68,7 @@ def test_imports_flow_one_way():
         "cache store recorder record sweep tokens baselines checks",
         "probes",
         "plot",
-        "mini lang",
-        "names",
+        "mini lang names",
         "speed project __init__",
     ]
     height = {name: level for level, names in enumerate(layers) for name in names.split()}

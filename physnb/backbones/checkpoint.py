@@ -1,6 +1,7 @@
 """A model's folder, on disk or on the hub, whose parts are fetched and loaded one at a time."""
 
 import json
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -134,11 +135,16 @@ def weight_files(folder: Path) -> list[Path]:
 def load_weights(kind: Any, file: Path, checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
     """A transformer from one file of weights, in diffusers' names or its makers', built as the pipeline's own is."""
     _check_weights(file)
-    config, weights = checkpoint.part("transformer"), load_file(file)
+    config = checkpoint.part("transformer")
     wrong = f"{file} does not hold all the weights of {checkpoint.source}'s transformer. For a LoRA, pass lora=."
     try:
-        with quietly():
-            network = kind.from_single_file(weights, config=str(config), dtype=dtype, local_files_only=True)
+        with quietly(), tempfile.TemporaryDirectory() as folder:
+            if hasattr(kind, "from_single_file"):
+                network = kind.from_single_file(load_file(file), config=str(config), dtype=dtype, local_files_only=True)
+            else:
+                Path(folder, "config.json").symlink_to(config / "config.json")
+                Path(folder, "diffusion_pytorch_model.safetensors").symlink_to(file)
+                network = load_network(kind, Path(folder), dtype=dtype)
     except Exception as error:  # each architecture's converter fails in its own way
         raise ValueError(f"{wrong} {error}") from error
     if any(weight.is_meta for weight in network.parameters()):

@@ -1,5 +1,5 @@
+from .assertions import load_benchmark as load_benchmark
 from .benchmark import Benchmark as Benchmark
-from .benchmark import load_benchmark as load_benchmark
 from .captions import Caption as Caption
 from .captions import Reasoning as Reasoning
 from .captions import load_captions as load_captions

@@ -1,40 +1,17 @@
 import numpy as np
 import pytest
-import torch
-import transformers
+from tiny import language_model
 
 import physnb
 from physnb import lang
 from physnb.lang.captions import NEGATIVE, assemble
 from physnb.lang.chat import Request
 from physnb.lang.models import CAPTIONER
-from physnb.mini.models.text import build_tokenizer
-
-TEMPLATE = (
-    "{% for m in messages %}<|im_start|>{% if m.content is string %}{{ m.content }}{% else %}{% for c in m.content %}"
-    "{{ '<|vision_start|><|image_pad|><|vision_end|>' if c.type == 'image' else c.text }}{% endfor %}{% endif %}"
-    "{% endfor %}<|im_start|>"
-)
 
 
 @pytest.fixture(scope="module")
 def qwen(tmp_path_factory):
-    """The paper profile's architecture, small and random."""
-    folder, tokenizer = tmp_path_factory.mktemp("qwen"), build_tokenizer(["Yes No yes no a ball falls"])
-    names = {"image": "image_pad", "video": "video_pad", "vision_start": "vision_start", "vision_end": "vision_end"}
-    tokenizer.add_tokens([f"<|{name}|>" for name in ("im_start", *names.values())], special_tokens=True)
-    ids = {f"{key}_token_id": tokenizer.convert_tokens_to_ids(f"<|{name}|>") for key, name in names.items()}
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "initializer_range": 0.3}
-    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [4, 2, 2], "mrope_interleaved": True}
-    text = sizes | {"num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 16}
-    vision = sizes | {"depth": 2, "num_heads": 2, "out_hidden_size": 32, "deepstack_visual_indexes": [0]}
-    text |= {"vocab_size": len(tokenizer), "rope_parameters": rope, "max_position_embeddings": 1000}
-    torch.manual_seed(0)
-    config = transformers.Qwen3VLConfig(text_config=text, vision_config=vision, **ids)
-    transformers.Qwen3VLForConditionalGeneration(config).save_pretrained(folder)
-    parts = transformers.Qwen2VLImageProcessor(patch_size=16), tokenizer, transformers.Qwen3VLVideoProcessor()
-    transformers.Qwen3VLProcessor(*parts, chat_template=TEMPLATE).save_pretrained(folder)
-    return folder
+    return language_model(tmp_path_factory.mktemp("qwen"))
 
 
 def test_reusing_a_videos_features_and_keys_changes_no_answer(qwen):
