@@ -161,7 +161,8 @@ def hiding(rng: Generator, material: str, occluded: bool) -> Quadruplet:
 
     def lawful() -> Shot | None:
         track = throw(rng, "ice", pick(rng, SHAPES))
-        screen = float(track.xy[-1, 0] + rng.uniform(-0.04, 0.04))
+        # Rounded, since the simulator's last digits vary by release, and would change the clip's fingerprint.
+        screen = round(float(track.xy[-1, 0] + rng.uniform(-0.04, 0.04)), 8)
         stays = abs(screen - 0.5) < 0.33 and hidden(track.xy[_LATE:, 0], screen).all()
         return Shot((track,), screen=screen) if stays else None
 
