@@ -54,6 +54,7 @@ def _find(name: PathLike, revision: str | None, any_kind: bool = False) -> Check
     checkpoint = Checkpoint.find(BACKBONES.get(str(name), str(name)), list(BACKBONES), revision)
     if not (any_kind or checkpoint.architecture in _ADAPTERS):
         kinds = f"the supported kinds are: {', '.join(_ADAPTERS)}. For another pipeline, pass your own adapter="
+        kinds += "; for a bare transformer, name its pipeline and pass it as transformer="
         raise ValueError(f"{name} is a {checkpoint.architecture}; {kinds}.")
     return checkpoint
 

@@ -150,5 +150,6 @@ def activations(
     store = FeatureCache(settings) if cache else None
     recorder = Recorder(model, clips, points, settings.get("prompt"), compute, store, batch_size or model.batch_size())
     nothing = np.broadcast_to(np.float32(0), (len(clips), len(points), len(model.blocks), model.width))
+    layout = labelled(nothing, clips, [point / steps for point in points], sigmas, settings)
     with recorder.bar:
-        return assembled(labelled(nothing, clips, [point / steps for point in points], sigmas, settings), recorder.slab)
+        return assembled(layout.assign_coords(fingerprint=("clip", np.array(recorder.names, object))), recorder.slab)

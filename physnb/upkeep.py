@@ -46,6 +46,8 @@ def prune_cache(
         gigabytes: delete those used longest ago, until the `kinds` take no more than this.
         kinds: rows of `cache_size`. By default language models' replies and training checkpoints are spared.
     """
+    if kinds is not _CHEAP and days is gigabytes is None:
+        raise ValueError("With kinds=, say how much must go: days=0 is all of it.")
     kinds = [kinds] if isinstance(kinds, str) else list(kinds)
     if unknown := [str(kind) for kind in kinds if kind not in KINDS[:-1]]:
         raise ValueError(f"{', '.join(unknown)} cannot be pruned; the kinds are {', '.join(KINDS[:-1])}.")

@@ -65,8 +65,8 @@ def test_a_killed_processs_scratch_goes_and_a_live_ones_stays(cache):
     remove()
 
 
-@pytest.mark.parametrize("options", [{"days": -1}, {"gigabytes": "5"}, {"days": 0, "kinds": ["../"]}])
+@pytest.mark.parametrize("options", [{"days": -1}, {"kinds": "files"}, {"gigabytes": "5"}, {"days": 0, "kinds": "."}])
 def test_bad_options_delete_nothing(keys, options):
-    with pytest.raises(ValueError, match=r"must be a number|cannot be pruned"):
+    with pytest.raises(ValueError, match=r"must be a number|cannot be pruned|how much"):
         physnb.prune_cache(**options)
     assert all(map(has_entry, keys))

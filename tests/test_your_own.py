@@ -7,6 +7,7 @@ from helpers import counting, quadruplets, write_video
 from PIL import Image
 
 import physnb
+from physnb.probes.grid import check_labels
 from physnb.probes.splits import labels
 from physnb.probes.statistics import POWER, paired
 
@@ -35,6 +36,22 @@ def test_other_names_are_labels_only_when_asked_and_namesakes_share_a_scene(tmp_
     assert implausible.tolist() == [1, 1, 0, 0] and pd.factorize(scenes)[0].tolist() == [0, 1, 0, 2]
     with pytest.raises(ValueError, match="both real/ and fake/"):
         physnb.load_clips(tmp_path, classes=["real", "fake"])
+
+
+@pytest.mark.parametrize(("column", "value"), [("scene", "another"), ("plausible", False)])
+def test_a_copy_in_another_scene_or_with_another_label_is_refused(tiny, column, value):
+    clips = physnb.load_clips("voe-360", scenes=5)[[*range(20), 0]]
+    check_labels(clips)
+    clips.table.loc[20, ["path", column]] = "copy", value
+    for probing in (lambda: check_labels(clips), lambda: physnb.probe_grid(physnb.activations(tiny, clips, 1), 1)):
+        with pytest.raises(ValueError, match=r"one video.*\n- permanence-000/1, copy$"):
+            probing()
+
+
+def test_two_perfect_scores_on_a_few_scenes_decide_nothing():
+    scores = physnb.probe_grid(quadruplets(np.random.default_rng(0), 8, signal=(50,), channels=1), 5)
+    row = physnb.compare(scores, scores).iloc[0]
+    assert (row.verdict, row.sigma, row.sigma_control) == ("undecided", 0.5, 0.5) and row.detectable > 0.1
 
 
 def test_paths_may_hold_spaces_and_any_script(tmp_path, tiny, clips, monkeypatch):

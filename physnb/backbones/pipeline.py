@@ -1,6 +1,7 @@
 """What the adapters of diffusers pipelines share: loading the parts, LoRA, and the limits on a clip's shape."""
 
 import copy
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 import transformers
 from peft import NoMatchingPeftModuleError
+from safetensors import safe_open
 from torch import Tensor
 
 from physnb.backbones import compiled
@@ -26,6 +28,7 @@ from physnb.backbones.checkpoint import (
     quietly,
     read_json,
     untrained,
+    weight_files,
 )
 from physnb.backbones.options import Options
 from physnb.backbones.shortcuts import Rotated, untouched, wrapped
@@ -54,6 +57,8 @@ class Adapter(Generator):
         self.checkpoint, self.source, self.device = checkpoint, checkpoint.source, options.device
         self.code = options.code
         self.extras = options.over(checkpoint, self.defaults)
+        if absent := {"frames", "size", "text_length"} - self.extras.keys():
+            raise ValueError(f"{type(self).__name__}.defaults must give {', '.join(sorted(absent))}.")
         self.frames, self.size = self.extras["frames"], self.extras["size"]
         self.text_length, self.prompt = self.extras["text_length"], self.extras.get("prompt", "")
         self.frame_rate = self.extras.get("frame_rate", 16)
@@ -66,19 +71,12 @@ class Adapter(Generator):
         self.transformer = self._transformer(options).eval().to(self.device)
         self.dtype = self.transformer.proj_out.weight.dtype
         if options.lora is not None:
-            if not (lora := Path(options.lora)).exists():
-                raise FileNotFoundError(f"The LoRA {lora} does not exist.")
-            if lora.is_file() and (record := lora_record(lora)):
-                check_format(lora, record["format"], LORA_FORMAT)
-            try:
-                self._load_lora(lora)
-            except (NoMatchingPeftModuleError, RuntimeError) as error:
-                raise ValueError(f"{lora} does not fit {self.source}: it may be another model's LoRA.") from error
-            if not getattr(self.transformer, "peft_config", None):
-                raise ValueError(f"{lora} changed nothing: its keys must start with 'transformer.'.")
+            self._apply_lora(Path(options.lora))
 
         self.width, channels = self._sizes()
         self._describe()
+        if (len(self.strides), len(self.patch)) != (2, 2):
+            raise ValueError("An adapter's strides and patch must each be two numbers: in time, and in space.")
         if channels != self.channels:
             raise ValueError(f"The transformer takes {channels} channels; the VAE gives {self.channels}.")
         self.check_shape(self.frames, self.size, self.size)
@@ -160,6 +158,7 @@ class Adapter(Generator):
             transformer = load_weights(self.transformer_class, transformer, self.checkpoint, options.dtype)
         elif not isinstance(transformer, torch.nn.Module):
             folder = self.checkpoint.part("transformer") if transformer is None else Path(transformer)
+            folder = folder / "transformer" if (folder / "model_index.json").is_file() else folder
             wanted = self.transformer_class.__name__
             if (found := read_json(folder / "config.json").get("_class_name", wanted)) != wanted:
                 raise ValueError(f"{self.source} takes a {wanted}, and {folder} holds a {found}.")
@@ -169,6 +168,25 @@ class Adapter(Generator):
         elif options.lora is not None:
             transformer = copy.deepcopy(transformer)  # the caller's own stays as it is
         return transformer if options.random_weights is None else untrained(transformer, options.random_weights)
+
+    def _apply_lora(self, path: Path) -> None:
+        """The library only logs the keys that it leaves unused."""
+        if not path.exists():
+            raise FileNotFoundError(f"The LoRA {path} does not exist.")
+        files = weight_files(path) if path.is_dir() else [path]
+        if record := lora_record(files[0]):
+            check_format(path, record["format"], LORA_FORMAT)
+        misfit = f"{path} does not fit {self.source}: it may be another model's LoRA, or no LoRA"
+        try:
+            self._load_lora(path)
+        except (NoMatchingPeftModuleError, RuntimeError, ValueError) as error:
+            raise ValueError(f"{misfit} ({str(error)[:200]}).") from error
+        if not getattr(self.transformer, "peft_config", None):
+            raise ValueError(f"{path} changed nothing: its keys must start with 'transformer.'.")
+        keys = (safe_open(file, "pt").keys() for file in files)
+        held = min(sum(bool(re.search(r"lora[._](A|down)\.", key)) for key in own) for own in keys)
+        if (used := sum(hasattr(layer, "lora_A") for layer in self.transformer.modules())) < held:
+            raise ValueError(f"{misfit}. Only {used} of its {held} layers are in the transformer.")
 
     def _load_lora(self, path: Path) -> None:
         parts = {"vae": self.vae, "scheduler": self.scheduler, "transformer": self.transformer}

@@ -20,7 +20,7 @@ def _row(ax: Any, y: float, values: np.ndarray, width: int, starred: bool = Fals
     mesh = ax.pcolormesh(edges, [y - 0.5, y + 0.5], values[None], cmap="viridis", vmin=0.5, vmax=1)
     centres, numbered = (edges[:-1] + edges[1:]) / 2, len(values) <= _NUMBERED_UP_TO
     if starred:
-        ax.plot(centres[best := values.argmax()] - 0.32 * numbered, y, **_STAR)
+        ax.plot(centres[best := values.argmax()] - (0.32 + 0.08 * (values.max() >= 0.995)) * numbered, y, **_STAR)
         centres[best] += 0.16
     for x, value in zip(centres, values, strict=True) if numbered else ():
         ink = "black" if value > 0.8 else "white"

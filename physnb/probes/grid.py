@@ -108,6 +108,7 @@ def by_category(
 def check_labels(clips: Clips, protocol: str = "ours", independent: bool = False) -> None:
     """Raise now what `probe_grid` would raise of these clips' labels, after their activations had been paid for."""
     nothing = labelled(np.zeros((len(clips), 1, 1, 1)), clips, [1], [0], {})
+    nothing["fingerprint"] = "clip", clips.digests()
     by_category(nothing, 1, independent, named(protocol).split_by)
 
 

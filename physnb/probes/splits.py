@@ -16,6 +16,15 @@ def missing(values: np.ndarray) -> np.ndarray:
     return pd.isna(values) | (values.astype(object) == "")
 
 
+def _check_copies(acts: xr.DataArray, scenes: np.ndarray) -> None:
+    """A probe would be tested on a copy of what it was fitted on, or be taught both answers."""
+    table = pd.DataFrame({name: acts[name].values for name in ("fingerprint", "category", "path", "plausible")})
+    kinds = table.assign(scene=scenes).drop_duplicates(["fingerprint", "category", "scene", "plausible"])
+    copies = kinds[kinds.duplicated(["fingerprint", "category"], keep=False)].groupby(["fingerprint", "category"])
+    heading = "These are one video, in different scenes or with different labels. Keep one of each:"
+    raise_all(heading, [", ".join(map(str, rows.path)) for _, rows in copies])
+
+
 def labels(acts: xr.DataArray, independent: bool) -> tuple[np.ndarray, np.ndarray]:
     """Whether each clip is implausible, and its scene. A missing label is an error that names the clip."""
     if acts.sizes["clip"] == 0:
@@ -33,6 +42,8 @@ def labels(acts: xr.DataArray, independent: bool) -> tuple[np.ndarray, np.ndarra
         raise_all(f"Probing needs `scene` for every clip, {advice}. It is missing for:", list(paths[absent]))
     pairs = acts["pair"].values if "pair" in acts.coords else np.full(len(scenes), "")
     scenes[absent] = [f"pair {pairs[row]}" if pairs[row] != "" else f"clip {row}" for row in np.flatnonzero(absent)]
+    if "fingerprint" in acts.coords:
+        _check_copies(acts, scenes)
     return ~plausible.astype(bool), scenes.astype(str)
 
 

@@ -162,6 +162,8 @@ def paired(ours: pd.DataFrame, theirs: pd.DataFrame, value: str = "accuracy", po
     table = groups[[value, f"{value}_control"]].mean().rename(columns={f"{value}_control": "control"})
     estimates = [_estimate(rows[value] - rows[f"{value}_control"], rows) for _, rows in groups]
     gain, error, freedom = np.array(estimates).T
+    # Equal differences on every split, as at the ceiling, are no proof of none: allow for one clip of a pair differing.
+    error = np.where(error < 1e-9, 0.5 / (groups.train_scenes.mean() + groups.test_scenes.mean()), error)
     table = table.assign(**judged(gain, error, freedom))
     if power:
         table["detectable"] = error * (stats.t.isf(ALPHA / 2 / len(table), freedom) + stats.t.ppf(power, freedom))
@@ -178,6 +180,8 @@ def compare(scores: pd.DataFrame, control: pd.DataFrame, t: float = 0.5, value: 
     """Does `scores` beat `control` in `value` at level `t`? A row for each category, from paired differences.
 
     The two must have the same splits. The intervals have Holm's correction across the categories. `detectable` is the
-    smallest true difference that data like these would show four times in five.
+    smallest true difference that data like these would show four times in five. The same t can be two noise levels,
+    so `sigma` and `sigma_control` give them.
     """
-    return paired(picked(at_level(scores, t)), picked(at_level(control, t)), value, POWER)
+    ours, theirs = picked(at_level(scores, t)), picked(at_level(control, t))
+    return paired(ours, theirs, value, POWER).assign(sigma=ours.sigma.iloc[0], sigma_control=theirs.sigma.iloc[0])

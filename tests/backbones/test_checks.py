@@ -12,7 +12,7 @@ from physnb.backbones.wan import Wan
 @pytest.mark.parametrize("kind", [*GENERATORS, "cosmos3", "mini-wan", "mini-cogvideox", "mini-ltx"])
 def test_our_own_adapters_pass(folder_of, kind):
     table = physnb.check_backbone(physnb.load_backbone(kind if "-" in kind else folder_of(kind), device="cpu"))
-    assert len(table) == 4 and (table.error <= table.limit).all()
+    assert len(table) == 6 and (table.error <= table.limit).all()
 
 
 class Backwards(Wan):
@@ -43,7 +43,7 @@ class EncodesRaw(Wan):
 
 class MixesClips(Wan):
     def velocity(self, x, sigma, text):
-        return super().velocity(x, sigma, text).flip(0)
+        return super().velocity(x, sigma, text) + (sigma == 0.5) * (x - x.mean(0))
 
 
 class Reordered(Wan):
@@ -58,18 +58,50 @@ class Leaky(Wan):
         return super().velocity(x, sigma, text)
 
 
+class FirstText(Wan):
+    def velocity(self, x, sigma, text):
+        return super().velocity(x, sigma, text[:1])
+
+
+class Deaf(Wan):
+    def _embed(self, prompts):
+        return super()._embed([self.prompt] * len(prompts))
+
+
+class Short(Wan):
+    def _describe(self):
+        super()._describe()
+        self.blocks = self.blocks[:2]
+
+
 FAULTS = {
+    "prompts": [FirstText, Deaf],
     "time direction": [Backwards, Negated, Unshifted],
     "latent scaling": [Inverted, EncodesRaw],
     "round trip": [MixesClips],
-    "hooks": [Reordered, Leaky],
+    "hooks": [Reordered, Short, Leaky],
 }
 
 
 @pytest.mark.parametrize(("check", "adapter"), [(check, one) for check in FAULTS for one in FAULTS[check]])
 def test_a_fault_fails_its_own_check_and_no_other(tiny_folder, check, adapter):
-    with pytest.raises(ValueError, match=f"fails 1 of 4 checks:\n- {check}"):
+    with pytest.raises(ValueError, match=f"fails 1 of 6 checks:\n- {check}"):
         physnb.check_backbone(physnb.load_backbone(tiny_folder, adapter=adapter, device="cpu"))
+
+
+@pytest.mark.parametrize("wrong", [{"strides": (8, 4)}, {"frame_step": 1}])
+def test_wrong_strides_fail(tiny, wrong):
+    vars(tiny).update(wrong)
+    with pytest.raises(ValueError, match="fails the check of shapes"):
+        physnb.check_backbone(tiny)
+
+
+def test_a_lora_that_fits_only_in_part_is_refused(tiny_folder, tmp_path):
+    shapes = {"A": (1, 24), "B": (24, 1)}
+    keys = {f"transformer.blocks.{n}.attn1.to_q.lora_{side}.weight": shapes[side] for n in (0, 20) for side in "AB"}
+    save_file({key: torch.ones(shape) for key, shape in keys.items()}, tmp_path / "lora.safetensors")
+    with pytest.raises(ValueError, match="Only 1 of its 2 layers"):
+        physnb.load_backbone(tiny_folder, lora=tmp_path / "lora.safetensors")
 
 
 def test_a_wrong_layout_is_a_failed_check(folder_of):

@@ -139,7 +139,7 @@ def test_your_own_notebook_runs_on_a_folder_of_unrelated_videos_and_a_second_pip
     values |= {"independent": True, "generated": str(tmp_path / "мои видео" / "real"), "other": "mini-wan"}
     values |= {"steps": 2, "seeds": 2, "output": str(tmp_path / "out")}
     executed = notebooks.execute("11_your_own", values, tmp_path / "o.ipynb")
-    assert "Backwards fails 1 of 4" in str([cell.get("outputs") for cell in executed.cells])
+    assert "Backwards fails 1 of 6" in str([cell.get("outputs") for cell in executed.cells])
     assert sorted(pd.read_csv(tmp_path / "out/ranking.csv").path) == sorted(f"'={row}.mkv" for row in range(0, 12, 2))
     assert pd.read_csv(tmp_path / "out/comparison.csv").detectable.notna().all()
 
