@@ -36,7 +36,7 @@ benchmark: $(READY)  ## every row of docs/speed.md against the authors' recipe, 
 	@$(RUN) python -m physnb.speed
 
 lab: $(READY)  ## GPU containers often have only root, which Jupyter refuses unless told
-	$(RUN) jupyter lab notebooks $$(test "$$(id -u)" = 0 && echo --allow-root)
+	$(RUN) jupyter lab --LabApp.default_url=/lab/tree/notebooks $$(test "$$(id -u)" = 0 && echo --allow-root)
 
 notebooks: $(READY)  ## run the notebooks and store their outputs in place
 	for name in $(REPEATABLE); do $(RUN) python -m physnb.project refresh "$$(basename $$name .ipynb)" || exit 1; done
@@ -47,7 +47,7 @@ lint: $(READY)
 	$(RUN) mypy
 
 test test-all: lint  ## lint, the unit tests, and the main notebooks, or all, against their stored outputs
-	$(RUN) pytest tests $(VALIDATED) --nbval --nbval-current-env
+	$(RUN) OMP_NUM_THREADS=1 pytest $(VALIDATED) tests --nbval --nbval-current-env -n 2 --dist loadscope
 
 test: VALIDATED = notebooks/0[012]_*.ipynb notebooks/13_*.ipynb
 test-all: VALIDATED = $(REPEATABLE)
