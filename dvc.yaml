@@ -131,6 +131,7 @@ stages:
       - physnb/mini/draw.py
       - physnb/mini/world.py
       - physnb/clips.py
+      - physnb/container.py
       - physnb/frames.py
       - physnb/video.py
       - physnb/mini/tracking.py
@@ -161,6 +162,7 @@ stages:
       - physnb/mini/draw.py
       - physnb/mini/world.py
       - physnb/clips.py
+      - physnb/container.py
       - physnb/frames.py
       - physnb/video.py
       - physnb/plot
@@ -202,6 +204,7 @@ stages:
       - physnb/mini/world.py
       - physnb/clips.py
       - physnb/protocols.py
+      - physnb/container.py
       - physnb/frames.py
       - physnb/video.py
       - physnb/record.py
@@ -378,6 +381,7 @@ stages:
       - physnb/cache.py
       - physnb/clips.py
       - physnb/flow.py
+      - physnb/container.py
       - physnb/frames.py
       - physnb/hooks.py
       - physnb/integrators.py

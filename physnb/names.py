@@ -14,7 +14,8 @@ from physnb.clips import Clips
 from physnb.cluster import check_workers
 from physnb.datasets.download import DOWNLOADS
 from physnb.files import PathLike
-from physnb.manifest import VIDEO_SUFFIXES, read_folder, read_manifest, read_one
+from physnb.folders import VIDEO_SUFFIXES, read_folder, read_one
+from physnb.manifest import read_manifest
 
 if TYPE_CHECKING:
     import torch

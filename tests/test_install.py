@@ -61,7 +61,7 @@ def imports():
 
 def test_imports_flow_one_way():
     layers = [
-        "files extras memory disk tables frames container video clips writer manifest",
+        "files extras memory disk tables frames container video clips writer manifest folders",
         "datasets upkeep protocols published",
         "cpu batches hooks integrators attention cluster backbones",
         "flow fingerprint",

@@ -19,7 +19,6 @@ from transformers.utils import logging
 from physnb.disk import remembered, remembered_digest
 from physnb.files import digest
 
-LORA_FORMAT = 1  # of an adapter, and of a student
 _INDEXES = ("model_index.json", "config.json")  # of a diffusers pipeline, and of a transformers model
 
 
@@ -110,7 +109,7 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(verbosity)
 
 
-def _check_weights(file: Path) -> None:
+def check_weights(file: Path) -> None:
     try:
         safe_open(file, "pt")
     except SafetensorError as error:
@@ -118,23 +117,17 @@ def _check_weights(file: Path) -> None:
         raise ValueError(f"{file} cannot be read as safetensors ({error}). {causes}.") from error
 
 
-def lora_record(file: Path) -> dict[str, Any] | None:
-    """What `tune` says of a LoRA that it wrote."""
-    _check_weights(file)
-    return json.loads((safe_open(file, "pt").metadata() or {}).get("physnb_lora", "null"))
-
-
 def weight_files(folder: Path) -> list[Path]:
     if not (files := sorted(folder.glob("[!.]*.safetensors"))):
         raise FileNotFoundError(f"{folder} holds no .safetensors weights. Pickled weights are not loaded.")
     for file in files:
-        _check_weights(file)
+        check_weights(file)
     return files
 
 
 def load_weights(kind: Any, file: Path, checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
     """A transformer from one file of weights, in diffusers' names or its makers', built as the pipeline's own is."""
-    _check_weights(file)
+    check_weights(file)
     config = checkpoint.part("transformer")
     wrong = f"{file} does not hold all the weights of {checkpoint.source}'s transformer. For a LoRA, pass lora=."
     try:

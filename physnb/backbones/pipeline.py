@@ -1,7 +1,6 @@
 """What the adapters of diffusers pipelines share: loading the parts, LoRA, and the limits on a clip's shape."""
 
 import copy
-import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,28 +12,23 @@ import diffusers
 import numpy as np
 import torch
 import transformers
-from peft import NoMatchingPeftModuleError
-from safetensors import safe_open
 from torch import Tensor
 
 from physnb.backbones import compiled
 from physnb.backbones.base import Generator, Level
 from physnb.backbones.checkpoint import (
-    LORA_FORMAT,
     Checkpoint,
     load_network,
     load_weights,
-    lora_record,
     quietly,
     read_json,
     untrained,
-    weight_files,
 )
+from physnb.backbones.lora import apply_lora
 from physnb.backbones.options import Options
 from physnb.backbones.shortcuts import Rotated, untouched, wrapped
 from physnb.backbones.text import embed_prompts, load_tokenizer
 from physnb.cpu import channels_last, fast_kernels
-from physnb.files import check_format
 
 
 class Adapter(Generator):
@@ -71,7 +65,7 @@ class Adapter(Generator):
         self.transformer = self._transformer(options).eval().to(self.device)
         self.dtype = self.transformer.proj_out.weight.dtype
         if options.lora is not None:
-            self._apply_lora(Path(options.lora))
+            apply_lora(self, Path(options.lora))
 
         self.width, channels = self._sizes()
         self._describe()
@@ -168,25 +162,6 @@ class Adapter(Generator):
         elif options.lora is not None:
             transformer = copy.deepcopy(transformer)  # the caller's own stays as it is
         return transformer if options.random_weights is None else untrained(transformer, options.random_weights)
-
-    def _apply_lora(self, path: Path) -> None:
-        """The library only logs the keys that it leaves unused."""
-        if not path.exists():
-            raise FileNotFoundError(f"The LoRA {path} does not exist.")
-        files = weight_files(path) if path.is_dir() else [path]
-        if record := lora_record(files[0]):
-            check_format(path, record["format"], LORA_FORMAT)
-        misfit = f"{path} does not fit {self.source}: it may be another model's LoRA, or no LoRA"
-        try:
-            self._load_lora(path)
-        except (NoMatchingPeftModuleError, RuntimeError, ValueError) as error:
-            raise ValueError(f"{misfit} ({str(error)[:200]}).") from error
-        if not getattr(self.transformer, "peft_config", None):
-            raise ValueError(f"{path} changed nothing: its keys must start with 'transformer.'.")
-        keys = (safe_open(file, "pt").keys() for file in files)
-        held = min(sum(bool(re.search(r"lora[._](A|down)\.", key)) for key in own) for own in keys)
-        if (used := sum(hasattr(layer, "lora_A") for layer in self.transformer.modules())) < held:
-            raise ValueError(f"{misfit}. Only {used} of its {held} layers are in the transformer.")
 
     def _load_lora(self, path: Path) -> None:
         parts = {"vae": self.vae, "scheduler": self.scheduler, "transformer": self.transformer}

@@ -10,7 +10,7 @@ import torch
 from peft import LoraConfig
 from torch import nn
 
-from physnb.backbones.checkpoint import LORA_FORMAT
+from physnb.backbones.lora import LORA_FORMAT
 from physnb.disk import cache_folder
 from physnb.files import digest
 from physnb.mini.loop import Adapting, Budget, process, train

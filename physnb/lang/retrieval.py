@@ -11,9 +11,9 @@ import pandas as pd
 
 from physnb.clips import Clips
 from physnb.files import PathLike
+from physnb.folders import VIDEO_SUFFIXES
 from physnb.lang.diagnosis import OTHER
 from physnb.lang.taxonomy import TAXONOMY, Taxonomy, tag
-from physnb.manifest import VIDEO_SUFFIXES
 from physnb.names import load_clips
 
 

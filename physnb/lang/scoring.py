@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from physnb.folders import VIDEO_SUFFIXES
 from physnb.lang.benchmark import TYPES, Benchmark, check_benchmark
 from physnb.lang.captions import Caption
 from physnb.lang.frames import FRAMES
 from physnb.lang.judges import against_text, against_video
 from physnb.lang.models import JUDGE, given, writer
 from physnb.lang.text import sentences, wording
-from physnb.manifest import VIDEO_SUFFIXES
 
 _TYPE_OF = {"causes": "Cause", "principles": "Law", "evolution": "Effect", "effects": "Effect"}
 _SPLIT = "Rewrite this sentence as the fewest short sentences that each state one of its facts. Add nothing.\n"

@@ -13,7 +13,7 @@ import torch
 from peft import get_peft_model
 from torch import Tensor, nn
 
-from physnb.backbones.checkpoint import LORA_FORMAT
+from physnb.backbones.lora import LORA_FORMAT
 from physnb.clips import Clips
 from physnb.cpu import fast_kernels
 from physnb.files import PathLike, replacing_folder

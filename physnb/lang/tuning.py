@@ -17,7 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
 from physnb.backbones.base import Generator
-from physnb.backbones.checkpoint import LORA_FORMAT, lora_record
+from physnb.backbones.lora import LORA_FORMAT, lora_record
 from physnb.backbones.shortcuts import wrapped
 from physnb.clips import Clips
 from physnb.cpu import fast_kernels

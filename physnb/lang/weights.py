@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from physnb.backbones.checkpoint import LORA_FORMAT, Checkpoint, load_network, read_json, weight_files
+from physnb.backbones.checkpoint import Checkpoint, load_network, read_json, weight_files
+from physnb.backbones.lora import LORA_FORMAT
 from physnb.backbones.options import chosen
 from physnb.files import PathLike, check_format, digest
 
