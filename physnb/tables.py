@@ -6,7 +6,7 @@ import pandas as pd
 
 from physnb.files import PathLike, replacing
 
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w +]*$)")  # a sign and plain words, as in "+ reasoning", can run nothing
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w +'-]*$)")  # a sign and plain words, as in "+ reasoning", can run nothing
 
 
 def _as_text(value: object) -> object:
