@@ -4,7 +4,7 @@ name: physnb
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.14
-  - pytorch-cpu
+  - pytorch-cpu>=2.11
   - torchvision
   - pip
   - pip:
